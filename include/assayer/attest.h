@@ -1,0 +1,144 @@
+/* The UDP exchange that turns a TPM quote into a Sender Token:
+ *
+ *   agent -> hello      verifier -> challenge
+ *   agent -> request    verifier -> grant, or refusal
+ *
+ * The module makes a P-256 key for each request. ECDH between it and the verifier's key, through
+ * HKDF-SHA256, gives two AES-GCM keys: the agent is told one, and the grant comes under the other.
+ */
+#ifndef ASSAYER_ATTEST_H
+#define ASSAYER_ATTEST_H
+
+#include <assayer/trailer.h>
+
+enum {
+    AS_ATTEST_MAGIC = 0x41535956, /* "ASYV" */
+    AS_ATTEST_VERSION = 1,
+    AS_MAX_DATAGRAM = 1232, /* crosses any IPv6 path whole */
+    AS_COOKIE_SECONDS = 30,
+    AS_PCR_COUNT = 24,
+};
+
+/* Each goes, with its terminator, before what is signed, hashed or derived. */
+#define AS_LABEL_VOUCHER "assayer voucher 1"
+#define AS_LABEL_BINDING "assayer binding 1"
+#define AS_LABEL_SESSION "assayer session 1"
+
+struct as_hash {
+    uint8_t bytes[32]; /* SHA-256 */
+};
+
+struct as_public_key {
+    uint8_t bytes[65]; /* an uncompressed P-256 point */
+};
+
+struct as_signature {
+    uint8_t bytes[64]; /* ECDSA with SHA-256: r, then s */
+};
+
+/* The owner's word for a verifier, in a form that the module can check with no parser. */
+struct as_voucher {
+    struct as_vouched {
+        struct as_public_key verifier;
+        as_be32 expiry;
+    } vouched;
+    struct as_signature signature;
+};
+
+struct as_cookie {
+    as_be32 time;
+    uint8_t mac[28];
+};
+
+/* Its hash is the quote's qualifying data, and it is the context of the session's keys. */
+struct as_binding {
+    struct as_public_key owner, verifier, module;
+    struct as_cookie cookie;
+};
+
+struct as_session_keys {
+    uint8_t agent[AS_KEY_SIZE], module[AS_KEY_SIZE];
+};
+
+/* Precedes a ciphertext. Whatever precedes it in the message is the associated data. */
+struct as_seal {
+    uint8_t iv[12], tag[16];
+};
+
+enum as_attest_type {
+    AS_HELLO = 1,
+    AS_CHALLENGE = 2,
+    AS_REQUEST = 3,
+    AS_GRANT = 4,
+    AS_REFUSAL = 5,
+};
+
+struct as_attest_header {
+    as_be32 magic;
+    uint8_t version, type;
+};
+
+struct as_hello {
+    struct as_attest_header header;
+    struct as_hash site; /* the hash of the owner's key */
+    uint8_t nonce[8];
+    uint8_t padding[18]; /* so that the answer is smaller */
+};
+
+struct as_challenge {
+    struct as_attest_header header;
+    uint8_t nonce[8]; /* the hello's */
+    struct as_cookie cookie;
+    as_be32 pcrs; /* bit N: quote PCR N of the SHA-256 bank */
+};
+
+/* The evidence follows, sealed with the agent's key: the tier that it asks for (1 byte), then
+ * these, each after a 16-bit length: AK certificate, TPMS_ATTEST, TPMT_SIGNATURE, PCR values. */
+struct as_request {
+    struct as_attest_header header;
+    struct as_hash site;
+    struct as_cookie cookie;
+    struct as_public_key module;
+    struct as_seal seal;
+};
+
+struct as_grant {
+    struct as_attest_header header;
+    struct as_seal seal;
+    struct as_granted {
+        struct as_token token;
+        uint8_t sender_key[AS_KEY_SIZE];
+        as_be64 time; /* Unix milliseconds */
+    } granted;        /* sealed with the module's key */
+};
+
+/* The reason follows as text, sealed with the agent's key. */
+struct as_refusal {
+    struct as_attest_header header;
+    struct as_seal seal;
+};
+
+AS_ASSERT_SIZE(struct as_voucher, 133);
+AS_ASSERT_SIZE(struct as_hello, 64);
+AS_ASSERT_SIZE(struct as_challenge, 50);
+AS_ASSERT_SIZE(struct as_request, 163);
+AS_ASSERT_SIZE(struct as_grant, 74);
+
+AS_INLINE struct as_attest_header as_attest_header_for(enum as_attest_type type)
+{
+    struct as_attest_header header = {.version = AS_ATTEST_VERSION, .type = (uint8_t)type};
+    as_put32(&header.magic, AS_ATTEST_MAGIC);
+    return header;
+}
+
+/* A datagram's type, or 0 if it is not of this protocol and version. */
+AS_INLINE uint8_t as_attest_type_of(const void *datagram, size_t size)
+{
+    const struct as_attest_header *header = datagram;
+    if (size < sizeof *header || as_get32(&header->magic) != AS_ATTEST_MAGIC ||
+        header->version != AS_ATTEST_VERSION)
+        return 0;
+    return header->type;
+}
+
+#endif

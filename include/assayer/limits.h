@@ -1,0 +1,25 @@
+/* The release, and every limit that more than one program must agree on. */
+#ifndef ASSAYER_LIMITS_H
+#define ASSAYER_LIMITS_H
+
+#define AS_RELEASE "0.1.0"
+
+enum {
+    AS_WINDOW_MS = 2000,       /* how far a trailer's time may be from the filter's */
+    AS_HEADER_ALLOWANCE = 128, /* bytes charged a packet for its headers and trailer */
+
+    AS_MAX_PREFIXES = 65000, /* in one policy, and in one filter */
+    AS_MAX_PORT_RANGES = 16, /* for one prefix and protocol */
+    AS_MAX_CLASSES = 7,
+    AS_MAX_VERIFIERS = 8,
+    AS_MAX_BOOTS = 64,
+    AS_MAX_QUOTED_PCRS = 16, /* what fits a datagram */
+    AS_MAX_NAME = 64,        /* with its terminator */
+
+    AS_MAX_TEXT_FILE = 16 << 20,
+
+    AS_VERIFIER_PORT = 7470, /* UDP */
+    AS_CA_PORT = 7471,       /* TCP */
+};
+
+#endif
