@@ -1,0 +1,123 @@
+# `make` builds the programs into build/bin. `make check` runs the tests that need no root, and
+# `make lint` the formatter and the linters. scripts/install-packages installs what they need.
+
+BUILD  ?= build
+CFLAGS ?= -O2 -g
+CLANG  ?= clang
+PYTHON ?= /usr/bin/python3
+BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
+
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
+            -Wformat-security -Wno-format-truncation
+INCLUDES := -I. -Iinclude -isystem $(BUILD)/gen -isystem /usr/include/bearssl
+HARDENING := -fstack-protector-strong -D_FORTIFY_SOURCE=2
+LANGUAGE := -std=c11 -D_GNU_SOURCE $(INCLUDES)
+COMPILE   = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS) $(EXTRA) -MMD -MP
+LINK      = $(CC) $(CFLAGS) $(LDFLAGS) -Wl,--as-needed,-z,relro,-z,now -pthread
+
+DPDK_CFLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags libdpdk))
+BPF_FLAGS   = -target bpf -std=gnu11 -ffreestanding -O2 -g $(INCLUDES) \
+              -idirafter /usr/include/$(shell $(CC) -print-multiarch)
+# A program keeps only those that it uses.
+LIBS := -lssl -lcrypto -linih -ljansson -levent_core -levent_openssl -lcap -lbearssl -lbpf -lpcap \
+        -lsqlite3 -ltss2-esys -ltss2-mu -ltss2-rc -ltss2-tctildr
+
+SOURCE_FOLDERS := include lib minivisor agent verifier filter cli scripts tests
+ALL_C   := $(sort $(shell find $(SOURCE_FOLDERS) -name '*.c'))
+ALL_H   := $(sort $(shell find $(SOURCE_FOLDERS) -name '*.h'))
+BPF_C   := $(filter %.bpf.c,$(ALL_C))
+HOST_C  := $(filter-out $(BPF_C),$(ALL_C))
+DPDK_C  := $(filter filter/box/%,$(HOST_C))
+# All but each program's own files goes in one archive, from which the linker takes what is used.
+SHARED_C := $(filter-out %/main.c cli/% scripts/% tests/% $(DPDK_C),$(HOST_C))
+objects   = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+ARCHIVE  := $(BUILD)/libassayer.a
+SKELETONS := $(patsubst %.bpf.c,$(BUILD)/gen/%.skel.h,$(BPF_C))
+
+PROGRAMS := $(addprefix $(BUILD)/bin/,assayer assayer-agent assayer-verifier assayer-ca \
+                                      assayer-filter assayer-strip)
+LAB_TOOLS := $(BUILD)/lab/flood
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(filter tests/unit/test_%,$(HOST_C)))
+
+.PHONY: all check unit-tests sanitized lint format clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(PROGRAMS) $(LAB_TOOLS)
+
+$(BUILD)/bin/assayer:          $(call objects,$(filter cli/%,$(HOST_C)))
+$(BUILD)/bin/assayer-agent:    $(call objects,agent/main.c)
+$(BUILD)/bin/assayer-verifier: $(call objects,verifier/token/main.c)
+$(BUILD)/bin/assayer-ca:       $(call objects,verifier/ca/main.c)
+$(BUILD)/bin/assayer-strip:    $(call objects,filter/stripper/main.c)
+$(BUILD)/bin/assayer-filter:   $(call objects,$(DPDK_C))
+$(BUILD)/bin/assayer-filter:   LIBS += $(shell pkg-config --libs libdpdk)
+$(BUILD)/lab/flood:            $(call objects,scripts/lab/flood.c)
+$(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o \
+                                 $(call objects,$(filter tests/unit/support/%,$(HOST_C)))
+$(UNIT_TESTS):                 LIBS += -lcmocka -lm
+
+$(call objects,$(DPDK_C)): EXTRA = $(DPDK_CFLAGS)
+$(call objects,$(filter minivisor/%,$(HOST_C))): EXTRA = -ffreestanding
+$(call objects,agent/steering.c): $(BUILD)/gen/agent/steer.skel.h
+$(call objects,filter/stripper/attach.c): $(BUILD)/gen/filter/stripper/strip.skel.h
+
+$(PROGRAMS) $(LAB_TOOLS) $(UNIT_TESTS): $(ARCHIVE)
+	@mkdir -p $(@D)
+	@echo "  LINK  $@"
+	@$(LINK) -o $@ $(filter %.o,$^) $(ARCHIVE) $(LIBS)
+
+$(ARCHIVE): $(call objects,$(SHARED_C))
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+$(BUILD)/obj/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	@echo "  CC    $<"
+	@$(COMPILE) -c -o $@ $<
+
+$(BUILD)/obj/%.bpf.o: %.bpf.c Makefile
+	@mkdir -p $(@D)
+	@echo "  BPF   $<"
+	@$(CLANG) $(BPF_FLAGS) -Wall -Wextra -Werror -MMD -MP -c -o $@ $<
+
+$(BUILD)/gen/%.skel.h: $(BUILD)/obj/%.bpf.o
+	@mkdir -p $(@D)
+	@$(BPFTOOL) gen skeleton $< name $(notdir $*)_bpf > $@
+
+unit-tests: $(UNIT_TESTS)
+
+# The unit tests and the `assayer` command again, under ASan and UBSan.
+sanitized:
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitized HARDENING= \
+	    CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all' \
+	    unit-tests $(BUILD)/sanitized/bin/assayer
+
+check: all unit-tests sanitized
+	$(PYTHON) -m pytest tests/unit tests/cli tests/trust
+
+SHELL_SCRIPTS := .ci/run scripts/demo scripts/test scripts/isolate scripts/install-packages
+TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(ALL_C))
+TIDY_FLAGS = $(LANGUAGE)
+$(patsubst %.c,$(BUILD)/tidy/%.ok,$(DPDK_C)): TIDY_FLAGS += $(DPDK_CFLAGS)
+$(patsubst %.c,$(BUILD)/tidy/%.ok,$(BPF_C)): TIDY_FLAGS = $(BPF_FLAGS)
+
+$(BUILD)/tidy/%.ok: %.c $(ALL_H) .clang-tidy | $(SKELETONS)
+	@mkdir -p $(@D)
+	@echo "  TIDY  $<"
+	@clang-tidy --quiet $< -- $(TIDY_FLAGS) 2> $@.log || { cat $@.log; exit 1; }
+	@touch $@
+
+lint: $(TIDY_STAMPS)
+	@clang-format --dry-run --Werror $(ALL_C) $(ALL_H)
+	shellcheck $(SHELL_SCRIPTS)
+	$(PYTHON) -m flake8 scripts tests
+	$(PYTHON) -m mypy --strict --cache-dir $(BUILD)/mypy scripts/lab
+
+format:
+	@clang-format -i $(ALL_C) $(ALL_H)
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(patsubst %.c,$(BUILD)/obj/%.d,$(ALL_C))

@@ -1,0 +1,39 @@
+/* A failure's cause, in words for the user. A function that can fail returns false or NULL and
+ * fills one of these. */
+#ifndef LIB_BASE_ERROR_H
+#define LIB_BASE_ERROR_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+
+struct error {
+    char text[512];
+};
+
+enum {
+    EXIT_DONE = 0,
+    EXIT_REJECTED = 1,
+    EXIT_UNUSABLE = 2, /* arguments or input */
+};
+
+void error_set(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Appends the text of errno. */
+void error_set_errno(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Puts "context: " before the cause that is already there. */
+void error_wrap(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* For `return fail(error, ...)`. Macros, so that the compiler sees the false. */
+#define fail(...)       (error_set(__VA_ARGS__), false)
+#define fail_errno(...) (error_set_errno(__VA_ARGS__), false)
+#define fail_in(...)    (error_wrap(__VA_ARGS__), false)
+
+/* Zeroed memory, or the end of the program. For start-up, never for the handling of a packet. */
+void *must_allocate(size_t count, size_t size) __attribute__((returns_nonnull));
+/* Makes room for element number `count` in an array that only ever grew by this call, and zeroes
+ * it. */
+void *must_grow(void *array, size_t count, size_t size) __attribute__((returns_nonnull));
+char *must_copy(const char *text) __attribute__((returns_nonnull));
+
+#endif

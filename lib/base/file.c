@@ -1,0 +1,134 @@
+#include "lib/base/file.h"
+
+#include <assayer/limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/log.h"
+
+bool file_read(const char *path, size_t limit, struct contents *contents, struct error *error)
+{
+    FILE *stream = fopen(path, "re");
+    if (!stream)
+        return fail_errno(error, "cannot open %s", path);
+    setvbuf(stream, NULL, _IONBF, 0);             /* leaves no second copy of a key */
+    contents->data = must_allocate(limit + 2, 1); /* only the pages that are filled cost memory */
+    contents->size = fread(contents->data, 1, limit + 1, stream);
+    bool ok = true;
+    if (ferror(stream))
+        ok = fail_errno(error, "cannot read %s", path);
+    else if (contents->size > limit)
+        ok = fail(error, "%s is larger than the limit of %zu bytes", path, limit);
+    fclose(stream);
+    if (!ok)
+        contents_free(contents);
+    return ok;
+}
+
+bool file_read_text(const char *path, struct contents *contents, struct error *error)
+{
+    if (!file_read(path, AS_MAX_TEXT_FILE, contents, error))
+        return false;
+    if (strlen(contents->data) != contents->size) {
+        contents_free(contents);
+        return fail(error, "%s is binary or UTF-16; it must be UTF-8 text", path);
+    }
+    const char *from = contents->data;
+    char *to = contents->data;
+    if (strncmp(from, "\xef\xbb\xbf", 3) == 0)
+        from += 3;
+    for (; *from; from++) {
+        if (*from != '\r')
+            *to++ = *from;
+        else if (from[1] != '\n')
+            *to++ = '\n';
+    }
+    size_t size = (size_t)(to - contents->data);
+    memset(to, 0, contents->size - size);
+    contents->size = size;
+    return true;
+}
+
+void contents_free(struct contents *contents)
+{
+    if (contents->data)
+        explicit_bzero(contents->data, contents->size);
+    free(contents->data);
+    *contents = (struct contents){0};
+}
+
+void file_warn_if_exposed(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_mode & (S_IRGRP | S_IROTH))
+        log_warning("%s holds secrets, but other users can read it; chmod 600 mends that", path);
+}
+
+static mode_t current_umask(void)
+{
+    mode_t mask = umask(077);
+    umask(mask);
+    return mask;
+}
+
+bool draft_open(struct draft *draft, const char *path, mode_t mode, struct error *error)
+{
+    *draft = (struct draft){0};
+    if (!realpath(path, draft->path) && /* a link stays a link */
+        snprintf(draft->path, sizeof draft->path, "%s", path) >= (int)sizeof draft->path)
+        return fail(error, "a path is too long: %s", path);
+
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
+        draft->stream = fopen(path, "we");
+        return draft->stream || fail_errno(error, "cannot write %s", path);
+    }
+
+    snprintf(draft->temporary, sizeof draft->temporary, "%s.XXXXXX", draft->path);
+    int fd = mkstemp(draft->temporary);
+    if (fd < 0)
+        return fail_errno(error, "cannot write %s", path);
+    if (fchmod(fd, mode & ~current_umask()) == 0)
+        draft->stream = fdopen(fd, "w");
+    if (draft->stream)
+        return true;
+    error_set_errno(error, "cannot write %s", path);
+    close(fd);
+    unlink(draft->temporary);
+    return false;
+}
+
+bool draft_commit(struct draft *draft, struct error *error)
+{
+    bool ok = fflush(draft->stream) == 0 && !ferror(draft->stream);
+    if (ok && draft->temporary[0])
+        ok = fsync(fileno(draft->stream)) == 0 && rename(draft->temporary, draft->path) == 0;
+    if (ok)
+        draft->temporary[0] = '\0';
+    else
+        error_set_errno(error, "cannot write %s", draft->path);
+    draft_abandon(draft);
+    return ok;
+}
+
+void draft_abandon(struct draft *draft)
+{
+    if (!draft->stream)
+        return;
+    fclose(draft->stream);
+    draft->stream = NULL;
+    if (draft->temporary[0])
+        unlink(draft->temporary);
+}
+
+bool file_write(const char *path, mode_t mode, struct span bytes, struct error *error)
+{
+    struct draft draft;
+    if (!draft_open(&draft, path, mode, error))
+        return false;
+    setvbuf(draft.stream, NULL, _IONBF, 0);
+    fwrite(bytes.data, 1, bytes.size, draft.stream);
+    return draft_commit(&draft, error);
+}

@@ -1,0 +1,44 @@
+/* Whole files: read within a limit, written all or not at all. */
+#ifndef LIB_BASE_FILE_H
+#define LIB_BASE_FILE_H
+
+#include <limits.h>
+#include <stdio.h>
+#include <sys/types.h>
+
+#include "lib/base/cursor.h"
+#include "lib/base/error.h"
+
+enum {
+    MODE_PUBLIC = 0644,
+    MODE_SECRET = 0600,
+};
+
+struct contents {
+    char *data; /* has a terminator after its last byte */
+    size_t size;
+};
+
+bool file_read(const char *path, size_t limit, struct contents *contents, struct error *error);
+/* As an editor on any system saved it: the result has no byte order mark, and lines end in LF. */
+bool file_read_text(const char *path, struct contents *contents, struct error *error);
+/* Wipes them first, since they may be a key. */
+void contents_free(struct contents *contents);
+
+/* Warns if a file of secrets is open to other users. */
+void file_warn_if_exposed(const char *path);
+
+/* A file in the making. Its path keeps the old contents until the commit. A device or a pipe is
+ * written directly. */
+struct draft {
+    FILE *stream;
+    char path[PATH_MAX], temporary[PATH_MAX + 8];
+};
+
+bool draft_open(struct draft *draft, const char *path, mode_t mode, struct error *error);
+bool draft_commit(struct draft *draft, struct error *error);
+void draft_abandon(struct draft *draft);
+
+bool file_write(const char *path, mode_t mode, struct span bytes, struct error *error);
+
+#endif

@@ -1,0 +1,24 @@
+#include "lib/base/log.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+void log_line(const char *level, const char *format, ...)
+{
+    char line[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    for (char *c = line; *c; c++)
+        if ((unsigned char)*c < ' ' || *c == 0x7f)
+            *c = '?';
+    fprintf(stderr, "%s: %s%s\n", program_invocation_short_name, level, line);
+}
+
+int report(const struct error *error, int status)
+{
+    log_error("%s", error->text);
+    return status;
+}

@@ -1,0 +1,49 @@
+/* A named value that a user gives, in a file or on the command line. A table of these drives the
+ * parsing, the checks and the help. */
+#ifndef LIB_CONFIG_SETTING_H
+#define LIB_CONFIG_SETTING_H
+
+#include <stdint.h>
+
+#include "lib/base/error.h"
+
+/* Stores `text` in `field`. The error gives the cause; the caller adds the place. */
+typedef bool value_parser(const char *text, void *field, struct error *error);
+
+enum {
+    REQUIRED = 1,
+    LIST = 2,       /* items parted by commas, and it may be repeated; parsed one by one */
+    PATH = 4,       /* in a file: relative to that file */
+    POSITIONAL = 8, /* on the command line: given without its name */
+};
+
+/* A table has at most 64 of these, and ends with an empty one. */
+struct setting {
+    const char *name;
+    value_parser *parse;
+    size_t offset; /* of the field in the target */
+    unsigned flags;
+    const char *placeholder, *help; /* for the command line; no placeholder makes a switch */
+};
+
+/* Fills one target from one table. */
+struct binder {
+    const struct setting *settings;
+    void *target;
+    uint64_t seen;
+};
+
+/* NULL if there is none; the error then suggests a name. */
+const struct setting *binder_find(const struct binder *binder, const char *name,
+                                  struct error *error);
+bool binder_set(struct binder *binder, const struct setting *setting, const char *text,
+                struct error *error);
+/* The first required setting that was not given, or NULL. */
+const struct setting *binder_missing(const struct binder *binder);
+
+/* Says that `name` is no known `what`, and suggests the nearest name in a table. The table's rows
+ * are `stride` bytes apart, each begins with a name, and the last name is NULL. */
+void error_unknown(struct error *error, const char *what, const char *name, const void *table,
+                   size_t stride);
+
+#endif

@@ -1,0 +1,24 @@
+#ifndef LIB_CRYPTO_HASH_H
+#define LIB_CRYPTO_HASH_H
+
+#include <assayer/attest.h>
+
+#include "lib/base/cursor.h"
+#include "lib/base/error.h"
+
+/* SHA-256. A label, unless NULL, goes first with its terminator. */
+struct as_hash hash_of(const char *label, struct span bytes);
+
+/* HMAC-SHA256. */
+struct as_hash keyed_hash_of(const struct as_hash *key, struct span bytes);
+
+void random_fill(void *out, size_t size);
+
+/* For an OpenSSL call that only a broken library or a lack of memory can fail: ends the program
+ * unless `ok`. */
+void crypto_require(bool ok, const char *doing);
+
+/* Sets the error to `doing` and OpenSSL's reason, and clears OpenSSL's queue. Returns false. */
+bool crypto_fail(struct error *error, const char *doing);
+
+#endif

@@ -1,0 +1,172 @@
+#include "lib/crypto/keys.h"
+
+#include <openssl/core_names.h>
+#include <openssl/ec.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <string.h>
+
+#include "lib/base/file.h"
+
+#define CURVE "prime256v1"
+
+enum {
+    NUMBER_SIZE = 32,
+    MAX_DER_SIGNATURE = 80,
+};
+
+EVP_PKEY *key_generate(void)
+{
+    EVP_PKEY *key = EVP_PKEY_Q_keygen(NULL, NULL, "EC", CURVE);
+    crypto_require(key, "making a key");
+    return key;
+}
+
+EVP_PKEY *key_from_public(const struct as_public_key *public_key)
+{
+    char curve[] = CURVE;
+    struct as_public_key point = *public_key;
+    OSSL_PARAM parameters[] = {
+        OSSL_PARAM_construct_utf8_string(OSSL_PKEY_PARAM_GROUP_NAME, curve, 0),
+        OSSL_PARAM_construct_octet_string(OSSL_PKEY_PARAM_PUB_KEY, &point, sizeof point),
+        OSSL_PARAM_END};
+    if (point.bytes[0] != POINT_CONVERSION_UNCOMPRESSED)
+        return NULL;
+    EVP_PKEY *key = NULL;
+    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_name(NULL, "EC", NULL);
+    crypto_require(context && EVP_PKEY_fromdata_init(context) == 1, "importing a key");
+    if (EVP_PKEY_fromdata(context, &key, EVP_PKEY_PUBLIC_KEY, parameters) != 1)
+        ERR_clear_error();
+    EVP_PKEY_CTX_free(context);
+    return key;
+}
+
+struct as_public_key key_public(const EVP_PKEY *key)
+{
+    struct as_public_key point = {{POINT_CONVERSION_UNCOMPRESSED}};
+    BIGNUM *x = NULL, *y = NULL;
+    crypto_require(EVP_PKEY_get_bn_param(key, OSSL_PKEY_PARAM_EC_PUB_X, &x) &&
+                       EVP_PKEY_get_bn_param(key, OSSL_PKEY_PARAM_EC_PUB_Y, &y) &&
+                       BN_bn2binpad(x, point.bytes + 1, NUMBER_SIZE) > 0 &&
+                       BN_bn2binpad(y, point.bytes + 1 + NUMBER_SIZE, NUMBER_SIZE) > 0,
+                   "exporting a key");
+    BN_free(x);
+    BN_free(y);
+    return point;
+}
+
+static bool is_p256(const EVP_PKEY *key)
+{
+    char curve[32];
+    return key && EVP_PKEY_get_group_name(key, curve, sizeof curve, NULL) &&
+           strcmp(curve, CURVE) == 0;
+}
+
+static EVP_PKEY *load(const char *path, bool secret, struct error *error)
+{
+    struct contents pem;
+    if (!file_read_text(path, &pem, error))
+        return NULL;
+    char no_password[] = ""; /* else OpenSSL would ask at the terminal */
+    BIO *bio = BIO_new_mem_buf(pem.data, (int)pem.size);
+    EVP_PKEY *key = secret ? PEM_read_bio_PrivateKey(bio, NULL, NULL, no_password)
+                           : PEM_read_bio_PUBKEY(bio, NULL, NULL, no_password);
+    BIO_free(bio);
+    contents_free(&pem);
+    ERR_clear_error();
+    if (is_p256(key))
+        return key;
+    EVP_PKEY_free(key);
+    error_set(error, "%s is not %s P-256 key in PEM form", path,
+              secret ? "an unencrypted private" : "a public");
+    return NULL;
+}
+
+EVP_PKEY *key_load_private(const char *path, struct error *error)
+{
+    EVP_PKEY *key = load(path, true, error);
+    if (key)
+        file_warn_if_exposed(path);
+    return key;
+}
+
+bool key_load_public(const char *path, struct as_public_key *public_key, struct error *error)
+{
+    EVP_PKEY *key = load(path, false, error);
+    if (!key)
+        return false;
+    *public_key = key_public(key);
+    EVP_PKEY_free(key);
+    return true;
+}
+
+static bool save(const char *path, const EVP_PKEY *key, bool secret, struct error *error)
+{
+    BIO *bio = BIO_new(BIO_s_secmem());
+    crypto_require(bio && (secret ? PEM_write_bio_PrivateKey(bio, key, NULL, NULL, 0, NULL, NULL)
+                                  : PEM_write_bio_PUBKEY(bio, key)),
+                   "encoding a key");
+    struct span pem;
+    pem.size = (size_t)BIO_get_mem_data(bio, &pem.data);
+    bool ok = file_write(path, secret ? MODE_SECRET : MODE_PUBLIC, pem, error);
+    BIO_free(bio);
+    return ok;
+}
+
+bool key_save_private(const char *path, const EVP_PKEY *key, struct error *error)
+{
+    return save(path, key, true, error);
+}
+
+bool key_save_public(const char *path, const EVP_PKEY *key, struct error *error)
+{
+    return save(path, key, false, error);
+}
+
+struct as_signature key_sign(EVP_PKEY *key, const char *label, struct span bytes)
+{
+    struct as_hash hash = hash_of(label, bytes);
+    uint8_t der[MAX_DER_SIGNATURE];
+    size_t size = sizeof der;
+    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new(key, NULL);
+    crypto_require(context && EVP_PKEY_sign_init(context) == 1 &&
+                       EVP_PKEY_sign(context, der, &size, hash.bytes, sizeof hash) == 1,
+                   "signing");
+    EVP_PKEY_CTX_free(context);
+
+    struct as_signature signature;
+    const uint8_t *next = der;
+    ECDSA_SIG *pair = d2i_ECDSA_SIG(NULL, &next, (long)size);
+    crypto_require(
+        pair && BN_bn2binpad(ECDSA_SIG_get0_r(pair), signature.bytes, NUMBER_SIZE) > 0 &&
+            BN_bn2binpad(ECDSA_SIG_get0_s(pair), signature.bytes + NUMBER_SIZE, NUMBER_SIZE) > 0,
+        "encoding a signature");
+    ECDSA_SIG_free(pair);
+    return signature;
+}
+
+bool key_verify_ecdsa(EVP_PKEY *key, struct span digest, struct span r, struct span s)
+{
+    uint8_t *der = NULL;
+    ECDSA_SIG *pair = ECDSA_SIG_new();
+    crypto_require(pair && ECDSA_SIG_set0(pair, BN_bin2bn(r.data, (int)r.size, NULL),
+                                          BN_bin2bn(s.data, (int)s.size, NULL)),
+                   "decoding a signature");
+    int size = i2d_ECDSA_SIG(pair, &der);
+    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new(key, NULL);
+    bool good = size > 0 && context && EVP_PKEY_verify_init(context) == 1 &&
+                EVP_PKEY_verify(context, der, (size_t)size, digest.data, digest.size) == 1;
+    EVP_PKEY_CTX_free(context);
+    OPENSSL_free(der);
+    ECDSA_SIG_free(pair);
+    ERR_clear_error();
+    return good;
+}
+
+bool key_verify(EVP_PKEY *key, const char *label, struct span bytes,
+                const struct as_signature *signature)
+{
+    struct as_hash hash = hash_of(label, bytes);
+    return key_verify_ecdsa(key, SPAN_OF(hash), (struct span){signature->bytes, NUMBER_SIZE},
+                            (struct span){signature->bytes + NUMBER_SIZE, NUMBER_SIZE});
+}

@@ -1,0 +1,28 @@
+/* P-256 keys, their PEM files, and signatures. */
+#ifndef LIB_CRYPTO_KEYS_H
+#define LIB_CRYPTO_KEYS_H
+
+#include <openssl/evp.h>
+
+#include "lib/crypto/hash.h"
+
+EVP_PKEY *key_generate(void);
+
+/* NULL if the point is not on the curve. */
+EVP_PKEY *key_from_public(const struct as_public_key *public_key);
+struct as_public_key key_public(const EVP_PKEY *key);
+
+EVP_PKEY *key_load_private(const char *path, struct error *error);
+bool key_load_public(const char *path, struct as_public_key *public_key, struct error *error);
+bool key_save_private(const char *path, const EVP_PKEY *key, struct error *error);
+bool key_save_public(const char *path, const EVP_PKEY *key, struct error *error);
+
+/* ECDSA over hash_of(label, bytes). */
+struct as_signature key_sign(EVP_PKEY *key, const char *label, struct span bytes);
+bool key_verify(EVP_PKEY *key, const char *label, struct span bytes,
+                const struct as_signature *signature);
+
+/* ECDSA on any curve, for a signature that comes as two big-endian numbers. */
+bool key_verify_ecdsa(EVP_PKEY *key, struct span digest, struct span r, struct span s);
+
+#endif

@@ -1,0 +1,167 @@
+#include "lib/daemon/control.h"
+
+#include <errno.h>
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/listener.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+enum {
+    MAX_COMMAND = 256,
+};
+
+static const struct timeval patience = {.tv_sec = 5};
+
+struct control {
+    struct evconnlistener *listener;
+    struct sockaddr_un address;
+    json_t *(*status)(void *context);
+    void *context;
+};
+
+static bool address_of(const char *path, struct sockaddr_un *address, struct error *error)
+{
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    if (strlen(path) >= sizeof address->sun_path)
+        return fail(error, "a socket's path may have at most %zu bytes: %s",
+                    sizeof address->sun_path - 1, path);
+    memcpy(address->sun_path, path, strlen(path));
+    return true;
+}
+
+static int connect_to(const struct sockaddr_un *address)
+{
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return -1;
+    if (setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0 &&
+        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0 &&
+        connect(fd, (const struct sockaddr *)address, sizeof *address) == 0)
+        return fd;
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return -1;
+}
+
+static void on_sent(struct bufferevent *client, void *context)
+{
+    (void)context;
+    bufferevent_free(client);
+}
+
+static void on_trouble(struct bufferevent *client, short events, void *context)
+{
+    (void)events;
+    on_sent(client, context);
+}
+
+static int append(const char *text, size_t size, void *client)
+{
+    return bufferevent_write(client, text, size);
+}
+
+static void on_command(struct bufferevent *client, void *context)
+{
+    const struct control *control = context;
+    struct evbuffer *input = bufferevent_get_input(client);
+    char *command = evbuffer_readln(input, NULL, EVBUFFER_EOL_CRLF);
+    if (!command && evbuffer_get_length(input) < MAX_COMMAND)
+        return;
+    json_t *answer = command && strcmp(command, "status") == 0
+                         ? control->status(control->context)
+                         : json_pack("{ss}", "error", "unknown command");
+    json_dump_callback(answer, append, client, JSON_COMPACT);
+    bufferevent_write(client, "\n", 1);
+    bufferevent_disable(client, EV_READ);
+    bufferevent_setcb(client, NULL, on_sent, on_trouble, NULL);
+    json_decref(answer);
+    free(command);
+}
+
+static void on_client(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *peer,
+                      int peer_size, void *control)
+{
+    (void)peer;
+    (void)peer_size;
+    struct bufferevent *client =
+        bufferevent_socket_new(evconnlistener_get_base(listener), fd, BEV_OPT_CLOSE_ON_FREE);
+    if (!client) {
+        close(fd);
+        return;
+    }
+    bufferevent_setcb(client, on_command, NULL, on_trouble, control);
+    bufferevent_set_timeouts(client, &patience, &patience);
+    bufferevent_enable(client, EV_READ);
+}
+
+static bool clear_the_way(const struct sockaddr_un *address, struct error *error)
+{
+    struct stat status;
+    if (lstat(address->sun_path, &status) < 0)
+        return true;
+    if (!S_ISSOCK(status.st_mode))
+        return fail(error, "%s exists and is not a socket", address->sun_path);
+    int fd = connect_to(address);
+    if (fd >= 0) {
+        close(fd);
+        return fail(error, "a daemon is already running at %s", address->sun_path);
+    }
+    return unlink(address->sun_path) == 0 ||
+           fail_errno(error, "cannot remove %s", address->sun_path);
+}
+
+struct control *control_listen(struct event_base *loop, const char *path,
+                               json_t *(*status)(void *context), void *context, struct error *error)
+{
+    struct sockaddr_un address;
+    if (!address_of(path, &address, error) || !clear_the_way(&address, error))
+        return NULL;
+    struct control *control = must_allocate(1, sizeof *control);
+    *control = (struct control){.address = address, .status = status, .context = context};
+    mode_t mask = umask(077);
+    control->listener = evconnlistener_new_bind(loop, on_client, control,
+                                                LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, -1,
+                                                (struct sockaddr *)&address, sizeof address);
+    umask(mask);
+    if (control->listener)
+        return control;
+    error_set_errno(error, "cannot listen at %s", path);
+    free(control);
+    return NULL;
+}
+
+void control_close(struct control *control)
+{
+    if (!control)
+        return;
+    evconnlistener_free(control->listener);
+    unlink(control->address.sun_path); /* may fail without privileges; the next start copes */
+    free(control);
+}
+
+json_t *control_ask(const char *path, const char *command, struct error *error)
+{
+    struct sockaddr_un address;
+    if (!address_of(path, &address, error))
+        return NULL;
+    int fd = connect_to(&address);
+    FILE *stream = fd >= 0 && dprintf(fd, "%s\n", command) > 0 ? fdopen(fd, "r") : NULL;
+    if (!stream) {
+        error_set_errno(error, "no daemon answers at %s", path);
+        if (fd >= 0)
+            close(fd);
+        return NULL;
+    }
+    json_error_t problem;
+    json_t *answer = json_loadf(stream, 0, &problem);
+    fclose(stream);
+    if (!answer)
+        error_set(error, "the daemon at %s gave no usable answer: %s", path, problem.text);
+    return answer;
+}

@@ -1,0 +1,86 @@
+#include "lib/daemon/daemon.h"
+
+#include <errno.h>
+#include <pwd.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/capability.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "lib/config/arguments.h"
+#include "lib/config/values.h"
+
+void daemon_arguments(const char *summary, int argc, char **argv, struct daemon_options *options)
+{
+    static const struct setting settings[] = {
+        {"config", value_text, offsetof(struct daemon_options, config), REQUIRED, "FILE",
+         "the configuration"},
+        {"check", value_flag, offsetof(struct daemon_options, check), 0, NULL,
+         "validate it and the files that it names, then exit"},
+        {0}};
+    char example[128];
+    const char *name = program_invocation_short_name;
+    snprintf(example, sizeof example, "%s --config FILE --check", name);
+    *options = (struct daemon_options){0};
+    arguments_parse(&(struct usage){name, summary, example, settings}, argc, argv, options);
+}
+
+int daemon_checked(const struct daemon_options *options)
+{
+    printf("%s is valid\n", options->config);
+    return EXIT_DONE;
+}
+
+static void on_signal(evutil_socket_t fd, short events, void *loop)
+{
+    (void)events;
+    close(fd);
+    event_base_loopbreak(loop);
+}
+
+struct event_base *daemon_loop(struct error *error)
+{
+    sigset_t endings;
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGINT);
+    sigaddset(&endings, SIGTERM);
+    sigprocmask(SIG_BLOCK, &endings, NULL);
+    signal(SIGPIPE, SIG_IGN);
+
+    int fd = signalfd(-1, &endings, SFD_CLOEXEC);
+    struct event_base *loop = event_base_new();
+    if (fd >= 0 && loop && event_base_once(loop, fd, EV_READ, on_signal, loop, NULL) == 0)
+        return loop;
+    error_set_errno(error, "cannot make the event loop");
+    return NULL;
+}
+
+static bool become(const char *user, struct error *error)
+{
+    const struct passwd *account = getpwnam(user);
+    if (!account)
+        return fail(error, "there is no user '%s'", user);
+    if (cap_setgroups(account->pw_gid, 0, NULL) < 0 || cap_setuid(account->pw_uid) < 0)
+        return fail_errno(error, "cannot become user '%s'", user);
+    return true;
+}
+
+bool daemon_drop_privileges(const char *user, uint64_t kept, struct error *error)
+{
+    if (*user && geteuid() == 0 && !become(user, error))
+        return false;
+    cap_t capabilities = cap_init();
+    for (cap_value_t capability = 0; capability < 64; capability++) {
+        if (kept >> capability & 1) {
+            cap_set_flag(capabilities, CAP_PERMITTED, 1, &capability, CAP_SET);
+            cap_set_flag(capabilities, CAP_EFFECTIVE, 1, &capability, CAP_SET);
+        }
+    }
+    bool ok = (cap_set_proc(capabilities) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+               prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0) ||
+              fail_errno(error, "cannot drop privileges");
+    cap_free(capabilities);
+    return ok;
+}

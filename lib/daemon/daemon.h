@@ -1,0 +1,30 @@
+/* What every daemon does at its start and its end. */
+#ifndef LIB_DAEMON_DAEMON_H
+#define LIB_DAEMON_DAEMON_H
+
+#include <event2/event.h>
+#include <limits.h>
+#include <stdint.h>
+
+#include "lib/base/error.h"
+
+struct daemon_options {
+    char config[PATH_MAX];
+    bool check;
+};
+
+/* Reads `--config FILE [--check]`. Does not return after --help or a mistake. */
+void daemon_arguments(const char *summary, int argc, char **argv, struct daemon_options *options);
+
+/* The answer to --check, once all has loaded. Returns the exit status. */
+int daemon_checked(const struct daemon_options *options);
+
+/* An event loop that ends on SIGINT or SIGTERM. Those are held back from here on, so make it before
+ * any thread, and before anything that must be undone at the end. */
+struct event_base *daemon_loop(struct error *error);
+
+/* Becomes `user` unless that is empty or the caller is not root, and gives up all capabilities but
+ * those in the mask `kept`. Call it before starting threads. */
+bool daemon_drop_privileges(const char *user, uint64_t kept, struct error *error);
+
+#endif

@@ -1,0 +1,14 @@
+/* TPM2_MakeCredential, done without a TPM (TPM 2.0 Library, part 1, "Credential Protection"). Only
+ * the TPM that holds the EK can recover the secret, and only for a key of its own with this name.
+ */
+#ifndef LIB_EVIDENCE_CREDENTIAL_H
+#define LIB_EVIDENCE_CREDENTIAL_H
+
+#include "lib/evidence/ak.h"
+
+/* Writes two fields: the credential blob and the encrypted seed. The EK must be RSA-2048 from the
+ * TCG's default template. */
+bool credential_make(EVP_PKEY *ek, const struct ak_name *name, const struct as_hash *secret,
+                     struct writer *out, struct error *error);
+
+#endif

@@ -1,0 +1,131 @@
+#include "lib/packet/edit.h"
+
+#include <string.h>
+
+static as_be16 *checksum_of(const struct packet *packet)
+{
+    switch (packet->protocol) {
+    case AS_TCP:
+        return &((struct as_tcp *)packet->transport)->checksum;
+    case AS_UDP:
+        return &((struct as_udp *)packet->transport)->checksum;
+    default:
+        return &((struct as_icmp *)packet->transport)->checksum;
+    }
+}
+
+static void update_checksum(const struct packet *packet, uint32_t removed, uint32_t added)
+{
+    if (packet->protocol == AS_UDP)
+        as_udp_checksum_update(checksum_of(packet), removed, added);
+    else
+        as_checksum_update(checksum_of(packet), removed, added);
+}
+
+static uint32_t sum_at(const struct packet *packet, const uint8_t *place, uint32_t size)
+{
+    return as_checksum_sum(place, size, (uint32_t)(place - packet->transport));
+}
+
+static void add_to(as_be16 *field, int change)
+{
+    as_put16(field, (uint16_t)(as_get16(field) + change));
+}
+
+/* Mends every length field after `packet` was changed from `old_size` transport bytes. */
+static void resized(struct packet *packet, uint32_t old_size)
+{
+    uint32_t size = packet_transport_size(packet);
+    int change = (int)size - (int)old_size;
+    if (packet->pppoe)
+        add_to(&packet->pppoe->length, change);
+    if (packet->version == 4) {
+        struct as_ipv4 *ip = (struct as_ipv4 *)packet->ip;
+        add_to(&ip->length, change);
+        as_checksum_update(&ip->checksum, old_size, size);
+    } else {
+        add_to(&((struct as_ipv6 *)packet->ip)->length, change);
+    }
+    if (packet->protocol != AS_ICMP) /* which alone has no pseudo-header */
+        update_checksum(packet, old_size, size);
+    if (packet->protocol == AS_UDP) {
+        add_to(&((struct as_udp *)packet->transport)->length, change);
+        update_checksum(packet, old_size, size);
+    }
+}
+
+void packet_append(struct packet *packet, const void *bytes, uint32_t size)
+{
+    uint32_t old_size = packet_transport_size(packet);
+    uint8_t *end = packet->payload + packet->payload_size;
+    memcpy(end, bytes, size);
+    packet->payload_size += size;
+    update_checksum(packet, 0, sum_at(packet, end, size));
+    resized(packet, old_size);
+}
+
+void packet_cut(struct packet *packet, uint32_t size)
+{
+    uint32_t old_size = packet_transport_size(packet);
+    packet->payload_size -= size;
+    update_checksum(packet, sum_at(packet, packet->payload + packet->payload_size, size), 0);
+    resized(packet, old_size);
+}
+
+void packet_overwrite(struct packet *packet, void *place, const void *bytes, uint32_t size)
+{
+    uint32_t removed = sum_at(packet, place, size);
+    memcpy(place, bytes, size);
+    update_checksum(packet, removed, sum_at(packet, place, size));
+}
+
+void packet_set_tcp_options(struct packet *packet, const uint8_t *options, uint32_t size)
+{
+    struct as_tcp *tcp = (struct as_tcp *)packet->transport;
+    uint8_t *place = (uint8_t *)(tcp + 1);
+    uint32_t old_size = packet_transport_size(packet);
+    uint32_t removed = sum_at(packet, place, (uint32_t)(packet->payload - place));
+
+    packet->payload = memmove(place + size, packet->payload, packet->payload_size);
+    memcpy(place, options, size);
+    update_checksum(packet, removed, sum_at(packet, place, size));
+    uint8_t offset = (uint8_t)((sizeof *tcp + size) / 4 << 4 | (tcp->offset & 15));
+    packet_overwrite(packet, &tcp->offset, &offset, 1);
+    resized(packet, old_size);
+}
+
+void packet_set_checksums(struct packet *packet)
+{
+    uint32_t size = packet_transport_size(packet), pseudo = packet->protocol + size;
+    if (packet->version == 4) {
+        struct as_ipv4 *ip = (struct as_ipv4 *)packet->ip;
+        as_put16(&ip->checksum, 0);
+        as_put16(&ip->checksum, (uint16_t)~as_checksum_sum(ip, sizeof *ip, 0));
+        pseudo += as_checksum_sum(ip->source, 4, 0) + as_checksum_sum(ip->destination, 4, 0);
+    } else {
+        const struct as_ipv6 *ip = (const struct as_ipv6 *)packet->ip;
+        pseudo += as_checksum_sum(&ip->source, 16, 0) + as_checksum_sum(&ip->destination, 16, 0);
+    }
+    as_put16(checksum_of(packet), 0);
+    uint32_t sum = sum_at(packet, packet->transport, size);
+    uint16_t checksum =
+        (uint16_t)~as_checksum_fold(sum + (packet->protocol == AS_ICMP ? 0 : pseudo));
+    as_put16(checksum_of(packet), checksum == 0 && packet->protocol == AS_UDP ? 0xffff : checksum);
+}
+
+uint8_t *packet_find_tcp_option(const struct packet *packet, uint8_t kind, uint8_t size)
+{
+    uint8_t *option = packet->transport + sizeof(struct as_tcp);
+    while (packet->payload - option >= 2 && option[0] != AS_OPTION_END) {
+        if (option[0] == AS_OPTION_NOP) {
+            option++;
+            continue;
+        }
+        if (option[1] < 2 || option[1] > packet->payload - option)
+            return NULL;
+        if (option[0] == kind && (size == 0 || option[1] == size))
+            return option;
+        option += option[1];
+    }
+    return NULL;
+}

@@ -1,0 +1,147 @@
+/* Finds the IP and transport headers in a frame, and the trailer if there is one. What is not
+ * understood is left alone. Inline, because the filter does this for every packet. */
+#ifndef LIB_PACKET_PARSE_H
+#define LIB_PACKET_PARSE_H
+
+#include <assayer/headers.h>
+#include <assayer/trailer.h>
+
+enum link_type {
+    LINK_ETHERNET,
+    LINK_COOKED,  /* Linux SLL */
+    LINK_COOKED2, /* Linux SLL2 */
+    LINK_RAW,
+};
+
+struct frame {
+    uint8_t *data;
+    uint32_t size;
+};
+
+struct packet {
+    struct as_pppoe *pppoe; /* NULL without PPPoE */
+    uint8_t *ip;
+    struct as_address destination;
+    uint8_t version, protocol;
+    /* The rest is set only for a whole TCP, UDP or ICMP packet that is no fragment and has no IP
+     * options or extension headers. Otherwise `transport` is NULL. */
+    uint8_t *transport, *payload;
+    uint32_t payload_size; /* by the IP length, so without the link's padding */
+    uint16_t port;         /* the destination's; 0 for ICMP */
+};
+
+/* Where a link's own headers end. */
+struct link_end {
+    uint32_t offset; /* of the IP header */
+    uint32_t pppoe;  /* the offset of a PPPoE header, or 0 */
+    uint8_t version; /* 0 if no IP follows */
+};
+
+/* Any link, through VLAN tags, MPLS and PPPoE. */
+struct link_end link_skip(enum link_type link, struct frame frame);
+
+AS_INLINE void packet_parse_transport(struct packet *packet, uint8_t *transport, uint32_t size)
+{
+    uint32_t header_size = sizeof(struct as_udp);
+    if (size < header_size)
+        return;
+    const struct as_udp *udp = (const struct as_udp *)transport; /* TCP's ports lie alike */
+    packet->port = as_get16(&udp->destination);
+    if (packet->protocol == AS_TCP) {
+        if (size < sizeof(struct as_tcp))
+            return;
+        header_size = as_tcp_header_size((const struct as_tcp *)transport);
+        if (header_size < sizeof(struct as_tcp) || header_size > size)
+            return;
+    } else if (packet->protocol == AS_UDP) {
+        if (as_get16(&udp->length) != size)
+            return;
+    } else if (packet->protocol == (packet->version == 4 ? AS_ICMP : AS_ICMPV6)) {
+        packet->port = 0;
+    } else {
+        return;
+    }
+    packet->transport = transport;
+    packet->payload = transport + header_size;
+    packet->payload_size = size - header_size;
+}
+
+AS_INLINE bool packet_parse_ipv4(struct packet *packet, uint32_t available)
+{
+    const struct as_ipv4 *ip = (const struct as_ipv4 *)packet->ip;
+    if (available < sizeof *ip || ip->version >> 4 != 4)
+        return false;
+    as_address_from_ipv4(&packet->destination, ip->destination);
+    packet->protocol = ip->protocol;
+    uint32_t length = as_get16(&ip->length);
+    if (ip->version == AS_IPV4_NO_OPTIONS && !(as_get16(&ip->fragment) & AS_IPV4_FRAGMENT) &&
+        length >= sizeof *ip && length <= available)
+        packet_parse_transport(packet, packet->ip + sizeof *ip, length - (uint32_t)sizeof *ip);
+    return true;
+}
+
+AS_INLINE bool packet_parse_ipv6(struct packet *packet, uint32_t available)
+{
+    const struct as_ipv6 *ip = (const struct as_ipv6 *)packet->ip;
+    if (available < sizeof *ip || ip->version >> 4 != 6)
+        return false;
+    packet->destination = ip->destination;
+    packet->protocol = ip->protocol;
+    if (as_get16(&ip->length) <= available - sizeof *ip)
+        packet_parse_transport(packet, packet->ip + sizeof *ip, as_get16(&ip->length));
+    return true;
+}
+
+/* False if the frame holds no IP header. Reads nothing outside the frame. */
+AS_INLINE bool packet_parse(struct packet *packet, enum link_type link, struct frame frame)
+{
+    struct link_end end = {.offset = sizeof(struct as_ethernet)};
+    uint16_t type = 0;
+    if (link == LINK_ETHERNET && frame.size >= end.offset)
+        type = as_get16(&((const struct as_ethernet *)frame.data)->type);
+    if (type == AS_ETHER_IPV4)
+        end.version = 4;
+    else if (type == AS_ETHER_IPV6)
+        end.version = 6;
+    else
+        end = link_skip(link, frame);
+
+    *packet = (struct packet){.ip = frame.data + end.offset, .version = end.version};
+    if (end.pppoe)
+        packet->pppoe = (struct as_pppoe *)(frame.data + end.pppoe);
+    if (end.version == 4)
+        return packet_parse_ipv4(packet, frame.size - end.offset);
+    return end.version == 6 && packet_parse_ipv6(packet, frame.size - end.offset);
+}
+
+/* TCP, UDP or an echo request. */
+AS_INLINE bool packet_can_carry_trailer(const struct packet *packet)
+{
+    return packet->transport &&
+           (packet->protocol == AS_TCP || packet->protocol == AS_UDP ||
+            as_icmp_is_echo(packet->protocol, (const struct as_icmp *)packet->transport));
+}
+
+/* NULL if the packet is not annotated. */
+AS_INLINE struct as_trailer *packet_trailer(const struct packet *packet)
+{
+    if (!packet_can_carry_trailer(packet) || packet->payload_size < sizeof(struct as_trailer))
+        return NULL;
+    struct as_trailer *trailer = (struct as_trailer *)(packet->payload + packet->payload_size) - 1;
+    return as_tail_matches(&trailer->tail, packet->payload_size) ? trailer : NULL;
+}
+
+/* These two need `transport`. */
+AS_INLINE uint32_t packet_transport_size(const struct packet *packet)
+{
+    return (uint32_t)(packet->payload - packet->transport) + packet->payload_size;
+}
+
+AS_INLINE uint32_t packet_ip_size(const struct packet *packet)
+{
+    return (uint32_t)(packet->payload - packet->ip) + packet->payload_size;
+}
+
+struct as_address packet_source(const struct packet *packet);
+
+#endif

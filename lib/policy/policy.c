@@ -1,0 +1,365 @@
+#include "lib/policy/policy.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <time.h>
+
+#include "lib/base/file.h"
+#include "lib/base/hex.h"
+#include "lib/config/ini.h"
+#include "lib/config/values.h"
+#include "lib/crypto/keys.h"
+
+enum {
+    MIN_RATE = 8000,
+    MAX_DELAY_MS = 10000,
+};
+
+static const double most_reserved = 0.9;
+
+static void *too_many(const char *what, int limit, struct error *error)
+{
+    error_set(error, "more than the limit of %d %s", limit, what);
+    return NULL;
+}
+
+static bool value_public_key(const char *text, void *field, struct error *error)
+{
+    if (!hex_decode(text, field, sizeof(struct as_public_key), error))
+        return false;
+    EVP_PKEY *key = key_from_public(field);
+    EVP_PKEY_free(key);
+    return key || fail(error, "not a point on P-256");
+}
+
+/* [protect NAME] */
+
+bool value_prefixes(const char *text, void *field, struct error *error)
+{
+    static const struct as_address unspecified;
+    struct prefix_list *list = field;
+    struct as_prefix prefix;
+    if (!prefix_parse(text, &prefix, error))
+        return false;
+    if (as_address_equal(&prefix.address, &unspecified))
+        return fail(error, "'%s' would overlap the IPv4-mapped addresses", text);
+    list->items = must_grow(list->items, list->count, sizeof prefix);
+    list->items[list->count++] = prefix;
+    return true;
+}
+
+struct zone *policy_add_zone(struct policy *policy, const char *name)
+{
+    policy->zones = must_grow(policy->zones, policy->zone_count, sizeof *policy->zones);
+    struct zone *zone = &policy->zones[policy->zone_count++];
+    *zone = (struct zone){.delay_ms = 100, .legacy_share = 0.05, .verifier_share = 0.05};
+    snprintf(zone->name, sizeof zone->name, "%s", name);
+    return zone;
+}
+
+static void *open_zone(void *document, const char *name, struct error *error)
+{
+    (void)error;
+    return policy_add_zone(document, name);
+}
+
+static bool close_zone(void *target, struct error *error)
+{
+    const struct zone *zone = target;
+    if (zone->rate < MIN_RATE)
+        return fail(error, "the rate is in bits a second, and must be at least %d", MIN_RATE);
+    if (zone->delay_ms < 1 || zone->delay_ms > MAX_DELAY_MS)
+        return fail(error, "the delay must be from 1 ms to %d s", MAX_DELAY_MS / 1000);
+    if (zone->legacy_share + zone->verifier_share > most_reserved)
+        return fail(error, "the two shares may come to at most %.0f%%", 100 * most_reserved);
+    return true;
+}
+
+static const struct setting zone_settings[] = {
+    {"prefix", value_prefixes, offsetof(struct zone, prefixes), .flags = REQUIRED | LIST},
+    {"rate", value_bit_rate, offsetof(struct zone, rate), .flags = REQUIRED},
+    {"tcp", value_ports, offsetof(struct zone, services.tcp), .flags = LIST},
+    {"udp", value_ports, offsetof(struct zone, services.udp), .flags = LIST},
+    {"ping", value_flag, offsetof(struct zone, services.ping), .flags = 0},
+    {"delay", value_duration, offsetof(struct zone, delay_ms), .flags = 0},
+    {"legacy-share", value_share, offsetof(struct zone, legacy_share), .flags = 0},
+    {"verifier-share", value_share, offsetof(struct zone, verifier_share), .flags = 0},
+    {0}};
+
+/* [class NAME] */
+
+static bool value_tier(const char *text, void *field, struct error *error)
+{
+    const char *const names[] = {as_tier_name(AS_TIER_PROCESS), as_tier_name(AS_TIER_MINIVISOR),
+                                 NULL};
+    int choice = value_choice(text, names, error);
+    *(enum as_tier *)field = choice == 0 ? AS_TIER_PROCESS : AS_TIER_MINIVISOR;
+    return choice >= 0;
+}
+
+struct traffic_class *policy_add_class(struct policy *policy, const char *name)
+{
+    struct traffic_class *class = &policy->classes[policy->class_count++];
+    *class = (struct traffic_class){"", AS_TIER_PROCESS, UINT64_MAX, UINT64_MAX, UINT64_MAX};
+    snprintf(class->name, sizeof class->name, "%s", name);
+    return class;
+}
+
+static void *open_class(void *document, const char *name, struct error *error)
+{
+    static const char *const taken[] = {"legacy", "verifier", "neighbours", "pass", "drop", NULL};
+    struct policy *policy = document;
+    if (policy->class_count == AS_MAX_CLASSES)
+        return too_many("classes", AS_MAX_CLASSES, error);
+    if (value_choice(name, taken, error) < 0)
+        return policy_add_class(policy, name);
+    error_set(error, "'%s' is the name of one of the filter's own queues", name);
+    return NULL;
+}
+
+static const struct setting class_settings[] = {
+    {"tier", value_tier, offsetof(struct traffic_class, tier), .flags = 0},
+    {"packets", value_count, offsetof(struct traffic_class, packets), .flags = 0},
+    {"bytes", value_byte_rate, offsetof(struct traffic_class, bytes), .flags = 0},
+    {"destinations", value_count, offsetof(struct traffic_class, destinations), .flags = 0},
+    {0}};
+
+/* [actions] */
+
+static bool value_action(const char *text, void *field, struct error *error)
+{
+    static const char *const names[] = {[AS_ACTION_PASS] = "pass",
+                                        [AS_ACTION_CLASS] = "class",
+                                        [AS_ACTION_LEGACY] = "legacy",
+                                        [AS_ACTION_DROP] = "drop",
+                                        NULL};
+    enum as_action *action = field; /* holds the verdict's default */
+    /* Only an authentic digest may choose a class, and nothing may skip the shaper. */
+    int first = *action == AS_ACTION_CLASS ? AS_ACTION_CLASS : AS_ACTION_LEGACY;
+    if (*action == AS_ACTION_PASS)
+        return fail(error, "a site has no say over others' traffic");
+    int choice = value_choice(text, names + first, error);
+    *action = (enum as_action)(first + choice);
+    return choice >= 0;
+}
+
+#define ACTION_SETTING(symbol, name, action) \
+    {name, value_action, offsetof(struct policy, actions[AS_##symbol]), .flags = 0},
+static const struct setting action_settings[] = {AS_VERDICTS(ACTION_SETTING){0}};
+
+/* [revoked] */
+
+static bool value_revoked(const char *text, void *field, struct error *error)
+{
+    struct policy *policy = field;
+    as_be64 sender;
+    if (!hex_decode(text, &sender, sizeof sender, error))
+        return false;
+    policy->revoked = must_grow(policy->revoked, policy->revoked_count, sizeof *policy->revoked);
+    policy->revoked[policy->revoked_count++] = as_get64(&sender);
+    return true;
+}
+
+static const struct setting revoked_settings[] = {{"sender", value_revoked, 0, .flags = LIST}, {0}};
+
+/* [boot NAME] */
+
+static bool value_pcr(const char *text, void *field, struct error *error)
+{
+    static const char bank[] = "sha256:";
+    struct boot *boot = field;
+    char *end = NULL;
+    unsigned long index = AS_PCR_COUNT;
+    if (strncasecmp(text, bank, strlen(bank)) == 0)
+        index = strtoul(text + strlen(bank), &end, 10);
+    if (index >= AS_PCR_COUNT || end == text + strlen(bank) || *end != '=')
+        return fail(error, "expected sha256:N=HEX, with N from 0 to %d", AS_PCR_COUNT - 1);
+    if (boot->pcrs >> index & 1)
+        return fail(error, "PCR %lu is there twice", index);
+    boot->pcrs |= 1U << index;
+    return hex_decode(end + 1, &boot->values[index], sizeof *boot->values, error);
+}
+
+static void *open_boot(void *document, const char *name, struct error *error)
+{
+    struct policy *policy = document;
+    if (policy->boot_count == AS_MAX_BOOTS)
+        return too_many("boots", AS_MAX_BOOTS, error);
+    policy->boots = must_grow(policy->boots, policy->boot_count, sizeof *policy->boots);
+    struct boot *boot = &policy->boots[policy->boot_count++];
+    snprintf(boot->name, sizeof boot->name, "%s", name);
+    return boot;
+}
+
+static bool close_boot(void *target, struct error *error)
+{
+    const struct boot *boot = target;
+    return boot->any == (boot->pcrs == 0) ||
+           fail(error, "a boot has either 'pcr' lines or 'any = yes'");
+}
+
+static const struct setting boot_settings[] = {
+    {"pcr", value_pcr, 0, .flags = LIST},
+    {"any", value_flag, offsetof(struct boot, any), .flags = 0},
+    {0}};
+
+/* [verifier NAME] and [ca] */
+
+bool value_verifier_address(const char *text, void *field, struct error *error)
+{
+    return endpoint_parse(text, AS_VERIFIER_PORT, field, error);
+}
+
+bool value_ca_address(const char *text, void *field, struct error *error)
+{
+    return endpoint_parse(text, AS_CA_PORT, field, error);
+}
+
+static void *open_verifier(void *document, const char *name, struct error *error)
+{
+    struct policy *policy = document;
+    if (policy->verifier_count == AS_MAX_VERIFIERS)
+        return too_many("verifiers", AS_MAX_VERIFIERS, error);
+    struct policy_verifier *verifier = &policy->verifiers[policy->verifier_count++];
+    snprintf(verifier->name, sizeof verifier->name, "%s", name);
+    return verifier;
+}
+
+static const struct setting verifier_settings[] = {
+    {"address", value_verifier_address, offsetof(struct policy_verifier, address),
+     .flags = REQUIRED},
+    {"key", value_public_key, offsetof(struct policy_verifier, voucher.vouched.verifier),
+     .flags = REQUIRED},
+    {0}};
+
+static const struct setting ca_settings[] = {
+    {"address", value_ca_address, offsetof(struct policy, ca_address), .flags = REQUIRED},
+    {"key", value_public_key, offsetof(struct policy, ca_key), .flags = REQUIRED},
+    {0}};
+
+/* [signature] */
+
+static bool value_time(const char *text, void *field, struct error *error)
+{
+    struct tm parts = {0};
+    const char *end = strptime(text, "%Y-%m-%dT%H:%M:%SZ", &parts);
+    time_t seconds = end && !*end ? timegm(&parts) : -1;
+    *(uint32_t *)field = (uint32_t)seconds;
+    return (seconds >= 0 && seconds <= UINT32_MAX) ||
+           fail(error, "'%s' is not a time such as 2030-01-31T12:00:00Z", text);
+}
+
+static bool value_signature(const char *text, void *field, struct error *error)
+{
+    return hex_decode(text, field, sizeof(struct as_signature), error);
+}
+
+static bool value_voucher(const char *text, void *field, struct error *error)
+{
+    struct policy *policy = field;
+    if (policy->voucher_count == AS_MAX_VERIFIERS)
+        return too_many("vouchers", AS_MAX_VERIFIERS, error);
+    return value_signature(text, &policy->verifiers[policy->voucher_count++].voucher.signature,
+                           error);
+}
+
+static const struct setting signature_settings[] = {
+    {"serial", value_count, offsetof(struct policy, serial), .flags = REQUIRED},
+    {"expires", value_time, offsetof(struct policy, expiry), .flags = REQUIRED},
+    {"owner", value_public_key, offsetof(struct policy, owner), .flags = REQUIRED},
+    {"voucher", value_voucher, 0, .flags = LIST},
+    {"value", value_signature, offsetof(struct policy, signature), .flags = REQUIRED},
+    {0}};
+
+static const struct setting site_settings[] = {
+    {"name", value_name, offsetof(struct policy, name), .flags = REQUIRED}, {0}};
+
+static const struct section_kind sections[] = {
+    {"site", site_settings, .required = true},
+    {"protect", zone_settings, open_zone, close_zone, .named = true, .required = true},
+    {"class", class_settings, open_class, .named = true},
+    {"actions", action_settings, .required = false},
+    {"revoked", revoked_settings, .required = false},
+    {"boot", boot_settings, open_boot, close_boot, .named = true},
+    {"verifier", verifier_settings, open_verifier, .named = true},
+    {"ca", ca_settings, .required = false},
+    {"signature", signature_settings, .required = false},
+    {0}};
+
+static int compare_prefixes(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct as_prefix));
+}
+
+static bool check_prefixes(const struct policy *policy, struct error *error)
+{
+    size_t count = 0;
+    for (size_t z = 0; z < policy->zone_count; z++)
+        count += policy->zones[z].prefixes.count;
+    if (count > AS_MAX_PREFIXES)
+        return too_many("prefixes", AS_MAX_PREFIXES, error);
+
+    struct as_prefix *all = must_allocate(count, sizeof *all), *next = all;
+    for (const struct zone *zone = policy->zones; zone < policy->zones + policy->zone_count; zone++)
+        next = mempcpy(next, zone->prefixes.items, zone->prefixes.count * sizeof *all);
+    qsort(all, count, sizeof *all, compare_prefixes);
+    bool ok = true;
+    for (size_t i = 1; ok && i < count; i++)
+        if (compare_prefixes(&all[i - 1], &all[i]) == 0)
+            ok = fail(error, "prefix %s is there twice", prefix_text(&all[i]).text);
+    free(all);
+    return ok;
+}
+
+static bool complete(struct policy *policy, struct error *error)
+{
+    for (size_t i = 0; i < policy->boot_count; i++)
+        policy->quoted_pcrs |= policy->boots[i].pcrs;
+    if (__builtin_popcount(policy->quoted_pcrs) > AS_MAX_QUOTED_PCRS)
+        return too_many("different PCRs", AS_MAX_QUOTED_PCRS, error);
+    for (size_t i = 0; i < policy->verifier_count; i++)
+        as_put32(&policy->verifiers[i].voucher.vouched.expiry, policy->expiry);
+    policy->site = hash_of(NULL, SPAN_OF(policy->owner));
+    return check_prefixes(policy, error);
+}
+
+struct policy *policy_new(void)
+{
+    struct policy *policy = must_allocate(1, sizeof *policy);
+    for (int verdict = 0; verdict < AS_VERDICT_COUNT; verdict++)
+        policy->actions[verdict] = as_default_action(verdict);
+    return policy;
+}
+
+struct policy *policy_parse(const char *path, const char *text, struct error *error)
+{
+    struct policy *policy = policy_new();
+    if (ini_read_text(path, text, sections, policy, error) &&
+        (complete(policy, error) || fail_in(error, "%s", path)))
+        return policy;
+    policy_free(policy);
+    return NULL;
+}
+
+struct policy *policy_load_unverified(const char *path, struct error *error)
+{
+    struct contents text;
+    if (!file_read_text(path, &text, error))
+        return NULL;
+    struct policy *policy = policy_parse(path, text.data, error);
+    contents_free(&text);
+    return policy;
+}
+
+void policy_free(struct policy *policy)
+{
+    if (!policy)
+        return;
+    for (size_t i = 0; i < policy->zone_count; i++)
+        free(policy->zones[i].prefixes.items);
+    free(policy->zones);
+    free(policy->revoked);
+    free(policy->boots);
+    free(policy);
+}

@@ -1,0 +1,90 @@
+/* A site's policy: what it protects, whom it prefers, and whom it trusts to say so. */
+#ifndef LIB_POLICY_POLICY_H
+#define LIB_POLICY_POLICY_H
+
+#include <assayer/attest.h>
+#include <assayer/verdict.h>
+
+#include "lib/base/address.h"
+#include "lib/config/setting.h"
+
+struct prefix_list {
+    struct as_prefix *items;
+    size_t count;
+};
+
+/* Prefixes that share one link, and so one rate. */
+struct zone {
+    char name[AS_MAX_NAME];
+    struct prefix_list prefixes;
+    struct as_services services;
+    uint64_t rate; /* bits a second */
+    uint64_t delay_ms;
+    double legacy_share, verifier_share;
+};
+
+/* A valid packet joins the first class whose limits its digest keeps. */
+struct traffic_class {
+    char name[AS_MAX_NAME];
+    enum as_tier tier; /* the least */
+    uint64_t packets, bytes, destinations;
+};
+
+/* PCR values, in the SHA-256 bank, that earn a process-tier token. */
+struct boot {
+    char name[AS_MAX_NAME];
+    bool any;
+    uint32_t pcrs; /* bit N: values[N] is set */
+    struct as_hash values[AS_PCR_COUNT];
+};
+
+struct policy_verifier {
+    char name[AS_MAX_NAME];
+    struct endpoint address;
+    struct as_voucher voucher;
+};
+
+struct policy {
+    char name[AS_MAX_NAME];
+    struct zone *zones;
+    size_t zone_count;
+    struct traffic_class classes[AS_MAX_CLASSES]; /* the first is served first */
+    size_t class_count;
+    enum as_action actions[AS_VERDICT_COUNT];
+    uint64_t *revoked;
+    size_t revoked_count;
+
+    struct boot *boots;
+    size_t boot_count;
+    uint32_t quoted_pcrs; /* all that any boot names */
+    struct policy_verifier verifiers[AS_MAX_VERIFIERS];
+    size_t verifier_count;
+    struct endpoint ca_address;
+    struct as_public_key ca_key;
+
+    /* From the [signature] section. */
+    uint64_t serial;
+    uint32_t expiry;
+    size_t voucher_count;
+    struct as_public_key owner;
+    struct as_signature signature;
+    struct as_hash site; /* the hash of the owner's key */
+};
+
+/* Reads a policy without looking at who signed it. NULL on failure. */
+struct policy *policy_parse(const char *path, const char *text, struct error *error);
+struct policy *policy_load_unverified(const char *path, struct error *error);
+void policy_free(struct policy *policy);
+
+/* A policy that protects nothing and has the default actions. */
+struct policy *policy_new(void);
+/* A zone with the defaults, valid until the next is added. */
+struct zone *policy_add_zone(struct policy *policy, const char *name);
+/* A class that admits every valid packet. There must be room for it. */
+struct traffic_class *policy_add_class(struct policy *policy, const char *name);
+
+value_parser value_prefixes;         /* struct prefix_list, added to */
+value_parser value_verifier_address; /* struct endpoint */
+value_parser value_ca_address;       /* struct endpoint */
+
+#endif

@@ -1,0 +1,142 @@
+#include "lib/policy/signature.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "lib/base/file.h"
+#include "lib/base/hex.h"
+
+#define LABEL      "assayer policy 1"
+#define VALUE_LINE "value = "
+
+/* All before the last line, if that line holds the signature and nothing else; otherwise empty. */
+static struct span signed_part(const struct contents *text, const struct as_signature *signature)
+{
+    char line[sizeof VALUE_LINE + 2 * sizeof *signature + 1];
+    size_t line_size =
+        (size_t)snprintf(line, sizeof line, "\n" VALUE_LINE "%s", HEX_OF(*signature));
+    size_t size = text->size;
+    while (size > 0 && isspace((unsigned char)text->data[size - 1]))
+        size--;
+    if (size < line_size || memcmp(text->data + size - line_size, line, line_size) != 0)
+        return (struct span){0};
+    return (struct span){(const uint8_t *)text->data, size - line_size + 1};
+}
+
+static bool verify(const struct policy *policy, const struct contents *text,
+                   const struct as_public_key *owner, uint32_t now, struct error *error)
+{
+    if (policy->serial == 0)
+        return fail(error, "it is not signed; run `assayer sign`");
+    if (!span_equal(SPAN_OF(policy->owner), SPAN_OF(*owner)))
+        return fail(error, "it is signed by another owner key");
+    EVP_PKEY *key = key_from_public(owner);
+    bool good = key_verify(key, LABEL, signed_part(text, &policy->signature), &policy->signature);
+    EVP_PKEY_free(key);
+    if (!good)
+        return fail(error, "it was changed after it was signed; run `assayer sign`");
+    if (policy->expiry <= now)
+        return fail(error, "its signature has expired; run `assayer sign`");
+    return true;
+}
+
+struct policy *policy_load(const struct policy_source *source, uint32_t now, struct error *error)
+{
+    struct as_public_key owner;
+    struct contents text;
+    if (!key_load_public(source->owner, &owner, error) ||
+        !file_read_text(source->policy, &text, error))
+        return NULL;
+    struct policy *policy = policy_parse(source->policy, text.data, error);
+    if (policy && !verify(policy, &text, &owner, now, error)) {
+        error_wrap(error, "%s", source->policy);
+        policy_free(policy);
+        policy = NULL;
+    }
+    contents_free(&text);
+    return policy;
+}
+
+static bool opens_signature(const char *heading)
+{
+    static const char word[] = "signature";
+    return strncasecmp(heading + 1 + strspn(heading + 1, " \t"), word, strlen(word)) == 0;
+}
+
+/* Leaves out the old [signature] section's heading and keys. What a user added after it stays. */
+static void copy_unsigned(FILE *out, const char *text)
+{
+    bool in_signature = false;
+    int blank_lines = 0;
+    for (const char *end; *text; text = *end ? end + 1 : end) {
+        const char *first = text + strspn(text, " \t");
+        end = strchrnul(text, '\n');
+        if (*first == '[')
+            in_signature = opens_signature(first);
+        if (first == end) {
+            blank_lines = 1;
+        } else if (!in_signature || strchr("#;", *first)) {
+            fprintf(out, "%s%.*s\n", blank_lines ? "\n" : "", (int)(end - text), text);
+            blank_lines = 0;
+        }
+    }
+}
+
+static void write_section(FILE *out, const struct policy *policy, EVP_PKEY *owner, uint32_t expiry)
+{
+    char expires[32];
+    struct tm parts;
+    strftime(expires, sizeof expires, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&(time_t){expiry}, &parts));
+    struct as_public_key public_key = key_public(owner);
+    fprintf(out, "\n[signature]\nserial = %" PRIu64 "\nexpires = %s\nowner = %s\n",
+            policy->serial + 1, expires, HEX_OF(public_key));
+    for (size_t i = 0; i < policy->verifier_count; i++) {
+        struct as_vouched vouched = policy->verifiers[i].voucher.vouched;
+        as_put32(&vouched.expiry, expiry);
+        struct as_signature voucher = key_sign(owner, AS_LABEL_VOUCHER, SPAN_OF(vouched));
+        fprintf(out, "voucher = %s\n", HEX_OF(voucher));
+    }
+}
+
+static bool write_signed(const char *path, const char *text, const struct policy *policy,
+                         EVP_PKEY *owner, uint32_t expiry, struct error *error)
+{
+    struct contents made;
+    FILE *out = open_memstream(&made.data, &made.size);
+    if (!out)
+        return fail_errno(error, "cannot sign");
+    copy_unsigned(out, text);
+    write_section(out, policy, owner, expiry);
+    fflush(out);
+    struct as_signature signature =
+        key_sign(owner, LABEL, (struct span){(const uint8_t *)made.data, made.size});
+    fprintf(out, VALUE_LINE "%s\n", HEX_OF(signature));
+    bool ok = fclose(out) == 0 || fail_errno(error, "cannot sign");
+    ok = ok && file_write(path, MODE_PUBLIC, (struct span){(uint8_t *)made.data, made.size}, error);
+    contents_free(&made);
+    return ok;
+}
+
+bool policy_sign(const char *path, const char *text, EVP_PKEY *owner, uint32_t expiry,
+                 struct error *error)
+{
+    struct policy *policy = policy_parse(path, text, error);
+    if (!policy)
+        return false;
+    struct as_public_key public_key = key_public(owner);
+    bool ok;
+    if (policy->serial && !span_equal(SPAN_OF(policy->owner), SPAN_OF(public_key)))
+        ok = fail(error,
+                  "%s belongs to another owner key; to make it a new site's, delete its "
+                  "[signature] section first",
+                  path);
+    else if (policy->verifier_count == 0 || policy->ca_address.port == 0)
+        ok = fail(error, "%s needs a [verifier NAME] and a [ca] section", path);
+    else
+        ok = write_signed(path, text, policy, owner, expiry, error);
+    policy_free(policy);
+    return ok;
+}

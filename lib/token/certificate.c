@@ -1,0 +1,41 @@
+#include "lib/token/certificate.h"
+
+void certificate_write(struct writer *out, const struct certificate *certificate, EVP_PKEY *ca)
+{
+    struct as_certificate_header header = {.version = AS_CERTIFICATE_VERSION,
+                                           .site = certificate->site};
+    as_put32(&header.expiry, certificate->expiry);
+    size_t start = out->size;
+    write_span(out, SPAN_OF(header));
+    write_field(out, certificate->ak);
+    struct span signed_part = {out->data + start, out->size - start};
+    struct as_signature signature = key_sign(ca, AS_LABEL_CERTIFICATE, signed_part);
+    write_span(out, SPAN_OF(signature));
+}
+
+bool certificate_read(struct certificate *certificate, struct span bytes, EVP_PKEY *ca,
+                      const struct as_hash *site, uint32_t now, struct error *error)
+{
+    struct as_certificate_header header;
+    struct as_signature signature;
+    struct reader reader = {.rest = bytes};
+    read_copy(&reader, &header, sizeof header);
+    struct span ak = read_field(&reader);
+    read_copy(&reader, &signature, sizeof signature);
+    if (!read_finished(&reader) || header.version != AS_CERTIFICATE_VERSION)
+        return fail(error, "the AK certificate is malformed, or of an unknown version");
+
+    struct span signed_part = {bytes.data, bytes.size - sizeof signature};
+    if (!key_verify(ca, AS_LABEL_CERTIFICATE, signed_part, &signature))
+        return fail(error, "the AK certificate is not from this site's CA");
+    if (!span_equal(SPAN_OF(header.site), SPAN_OF(*site)))
+        return fail(error, "the AK certificate is for another site");
+    if (as_get32(&header.expiry) <= now)
+        return fail(error, "the AK certificate has expired");
+
+    /* Not the signature: anyone can turn one ECDSA signature into a second, and so a second id. */
+    struct as_hash hash = hash_of(NULL, signed_part);
+    *certificate = (struct certificate){header.site, as_get32(&header.expiry), ak,
+                                        as_get64((const as_be64 *)hash.bytes)};
+    return true;
+}

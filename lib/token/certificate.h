@@ -1,0 +1,23 @@
+/* The AK certificate of <assayer/enrol.h>: the Privacy CA's word that an attestation key lives in
+ * a genuine TPM, and is that TPM's only one for a site. */
+#ifndef LIB_TOKEN_CERTIFICATE_H
+#define LIB_TOKEN_CERTIFICATE_H
+
+#include <assayer/enrol.h>
+
+#include "lib/crypto/keys.h"
+
+struct certificate {
+    struct as_hash site;
+    uint32_t expiry;
+    struct span ak;  /* its TPMT_PUBLIC */
+    uint64_t sender; /* set by certificate_read() */
+};
+
+void certificate_write(struct writer *out, const struct certificate *certificate, EVP_PKEY *ca);
+
+/* Checks the CA's signature, the site and the expiry. `ak` then points into `bytes`. */
+bool certificate_read(struct certificate *certificate, struct span bytes, EVP_PKEY *ca,
+                      const struct as_hash *site, uint32_t now, struct error *error);
+
+#endif

@@ -1,0 +1,28 @@
+/* Verifier keys: the secrets from which a verifier and its filters derive every sender key. The
+ * file has a line `KEY-ID HEX` for each. */
+#ifndef LIB_TOKEN_KEYRING_H
+#define LIB_TOKEN_KEYRING_H
+
+#include <assayer/trailer.h>
+
+#include "lib/base/error.h"
+
+struct verifier_key {
+    uint16_t id;
+    uint8_t secret[AS_KEY_SIZE];
+};
+
+struct keyring {
+    struct verifier_key *keys; /* at least one, in the file's order */
+    size_t count;
+};
+
+/* Warns of a weak key, and of a file that others can read. */
+bool keyring_load(struct keyring *keyring, const char *path, struct error *error);
+bool keyring_save(const struct keyring *keyring, const char *path, struct error *error);
+void keyring_free(struct keyring *keyring);
+
+void derive_sender_key(const struct verifier_key *key, const struct as_token *token,
+                       uint8_t sender_key[AS_KEY_SIZE]);
+
+#endif
