@@ -1,0 +1,21 @@
+/* AES-CMAC (RFC 4493), as the two subkeys and the padding around BearSSL's CBC-MAC. */
+#ifndef MINIVISOR_MODULES_TRAFFIC_CMAC_H
+#define MINIVISOR_MODULES_TRAFFIC_CMAC_H
+
+#include <assayer/trailer.h>
+#include <bearssl.h>
+
+enum {
+    CMAC_BLOCK = 16,
+};
+
+struct cmac {
+    br_aes_gen_ctrcbc_keys aes;
+    uint8_t whole[CMAC_BLOCK], padded[CMAC_BLOCK]; /* the subkey for each kind of last block */
+};
+
+void cmac_init(struct cmac *cmac, const uint8_t key[AS_KEY_SIZE]);
+void cmac_tag(const struct cmac *cmac, const struct as_mac_header *header, const uint8_t *payload,
+              size_t size, uint8_t tag[AS_TAG_SIZE]);
+
+#endif

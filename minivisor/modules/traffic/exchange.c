@@ -1,0 +1,69 @@
+#include "minivisor/modules/traffic/exchange.h"
+
+static const br_ec_impl *const p256 = &br_ec_p256_m31;
+
+static struct as_hash hash(const char *label, size_t label_size, const void *data, size_t size)
+{
+    struct as_hash result;
+    br_sha256_context sha;
+    br_sha256_init(&sha);
+    br_sha256_update(&sha, label, label_size);
+    br_sha256_update(&sha, data, size);
+    br_sha256_out(&sha, result.bytes);
+    return result;
+}
+
+struct as_hash exchange_hash(const struct as_binding *binding)
+{
+    return hash(AS_LABEL_BINDING, sizeof AS_LABEL_BINDING, binding, sizeof *binding);
+}
+
+bool exchange_voucher_holds(const struct as_public_key *owner, const struct as_voucher *voucher)
+{
+    struct as_public_key point = *owner;
+    br_ec_public_key key = {BR_EC_secp256r1, point.bytes, sizeof point};
+    struct as_hash digest =
+        hash(AS_LABEL_VOUCHER, sizeof AS_LABEL_VOUCHER, &voucher->vouched, sizeof voucher->vouched);
+    return br_ecdsa_i31_vrfy_raw(p256, &digest, sizeof digest, &key, &voucher->signature,
+                                 sizeof voucher->signature) == 1;
+}
+
+bool exchange_begin(const br_prng_class **random, struct as_binding *binding,
+                    struct as_session_keys *keys)
+{
+    struct {
+        uint8_t scalar[BR_EC_KBUF_PRIV_MAX_SIZE];
+        struct as_public_key shared;
+        br_hkdf_context hkdf;
+    } secret = {.shared = binding->verifier};
+    br_ec_private_key key;
+    bool ok = br_ec_keygen(random, p256, &key, secret.scalar, BR_EC_secp256r1) &&
+              br_ec_compute_pub(p256, NULL, &binding->module, &key) &&
+              p256->mul(secret.shared.bytes, sizeof secret.shared, key.x, key.xlen, key.curve);
+    if (ok) {
+        size_t x_size, x_at = p256->xoff(key.curve, &x_size);
+        br_hkdf_init(&secret.hkdf, &br_sha256_vtable, AS_LABEL_SESSION, sizeof AS_LABEL_SESSION);
+        br_hkdf_inject(&secret.hkdf, secret.shared.bytes + x_at, x_size);
+        br_hkdf_flip(&secret.hkdf);
+        br_hkdf_produce(&secret.hkdf, binding, sizeof *binding, keys, sizeof *keys);
+    }
+    wipe(&secret, sizeof secret);
+    return ok;
+}
+
+bool exchange_open(const uint8_t key[AS_KEY_SIZE], struct as_grant *grant)
+{
+    struct {
+        br_aes_ct64_ctr_keys aes;
+        br_gcm_context gcm;
+    } secret;
+    br_aes_ct64_ctr_init(&secret.aes, key, AS_KEY_SIZE);
+    br_gcm_init(&secret.gcm, &secret.aes.vtable, br_ghash_ctmul64);
+    br_gcm_reset(&secret.gcm, grant->seal.iv, sizeof grant->seal.iv);
+    br_gcm_aad_inject(&secret.gcm, &grant->header, sizeof grant->header);
+    br_gcm_flip(&secret.gcm);
+    br_gcm_run(&secret.gcm, 0, &grant->granted, sizeof grant->granted);
+    bool ok = br_gcm_check_tag(&secret.gcm, grant->seal.tag) == 1;
+    wipe(&secret, sizeof secret);
+    return ok;
+}
