@@ -1,0 +1,199 @@
+#include "filter/core/check.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/capture.h"
+#include "cli/commands.h"
+#include "lib/base/clock.h"
+#include "lib/base/hex.h"
+#include "lib/base/log.h"
+#include "lib/config/arguments.h"
+#include "lib/config/values.h"
+#include "lib/packet/edit.h"
+
+struct options {
+    char keys[PATH_MAX], policy[PATH_MAX], write[PATH_MAX], capture[PATH_MAX];
+    const struct mac_engine *engine;
+    bool json;
+};
+
+static const struct setting settings[] = {
+    {"keys", value_text, offsetof(struct options, keys), REQUIRED, "FILE",
+     "verifier keys, a line KEY-ID HEX for each"},
+    {"policy", value_text, offsetof(struct options, policy), 0, "FILE",
+     "a policy, signed or not; without one every destination is protected"},
+    {"json", value_flag, offsetof(struct options, json), 0, NULL, "a line of JSON for each packet"},
+    {"write", value_text, offsetof(struct options, write), 0, "OUT",
+     "write what is forwarded as a pcap, with every trailer stripped"},
+    {"engine", value_engine, offsetof(struct options, engine), 0, "NAME",
+     "vaes, aesni or openssl; the default is the fastest that this CPU has"},
+    {"capture", value_text, offsetof(struct options, capture), REQUIRED | POSITIONAL, "CAPTURE",
+     "pcap or pcapng; - is standard input"},
+    {0}};
+
+static const struct usage usage = {
+    "assayer check",
+    "Runs a capture through the filter's core, with the capture's times as the clock.",
+    "assayer check --keys site/verifier.keys --json attack.pcap", settings};
+
+struct run {
+    struct options options;
+    struct site_source site;
+    struct rules *rules;
+    struct checker checker;
+    struct capture capture;
+    struct draft output;
+    uint64_t checked, snapped, verdicts[AS_VERDICT_COUNT];
+};
+
+static bool load_site(struct run *run, struct error *error)
+{
+    if (!keyring_load(&run->site.keyring, run->options.keys, error))
+        return false;
+    if (run->options.policy[0]) {
+        run->site.policy = policy_load_unverified(run->options.policy, error);
+    } else {
+        run->site.policy = policy_new();
+        policy_add_zone(run->site.policy, "all");
+        policy_add_class(run->site.policy, "attested");
+    }
+    if (run->site.policy)
+        run->rules = rules_build(&run->site, 1, error);
+    return run->rules != NULL;
+}
+
+static bool prepare(struct run *run, struct error *error)
+{
+    if (!load_site(run, error) || !capture_open(&run->capture, run->options.capture, error))
+        return false;
+    run->checker = (struct checker){.rules = run->rules, .link = run->capture.link};
+    mac_init(&run->checker.mac, run->options.engine);
+    run->checker.replay = replay_new(REPLAY_DEFAULT_RATE, false, error);
+    if (!run->checker.replay)
+        return false;
+    if (!run->options.write[0])
+        return true;
+    if (!draft_open(&run->output, run->options.write, MODE_PUBLIC, error))
+        return false;
+    capture_write_header(&run->capture, run->output.stream);
+    return true;
+}
+
+/* Every string here is a fixed word or a name from the policy, and so needs no escaping. */
+static void print_packet(const struct run *run, struct outcome outcome,
+                         const struct as_trailer *trailer)
+{
+    printf("{\"packet\":%" PRIu64 ",\"verdict\":\"%s\",\"queue\":\"%s\"", run->checked,
+           as_verdict_name(outcome.verdict), queue_name(run->site.policy, outcome.queue));
+    if (trailer) {
+        const struct as_digest *digest = &trailer->stamp.digest;
+        printf(",\"sender\":\"%s\",\"key_id\":%u,\"tier\":\"%s\",\"digest\":[%u,%u,%u]",
+               HEX_OF(trailer->token.sender), as_get16(&trailer->token.key_id),
+               as_tier_name(trailer->token.tier), digest->packets, digest->bytes,
+               digest->destinations);
+    }
+    puts("}");
+}
+
+static void strip(struct record *record, struct packet *packet)
+{
+    const uint32_t size = sizeof(struct as_trailer);
+    packet_cut(packet, size);
+    uint8_t *trailer = packet->payload + packet->payload_size;
+    uint8_t *end = record->frame.data + record->frame.size;
+    memmove(trailer, trailer + size,
+            (size_t)(end - trailer) - size); /* the link's own last bytes */
+    record->frame.size -= size;
+    record->wire_size = record->wire_size > size ? record->wire_size - size : 0;
+}
+
+static void conclude(struct run *run, struct record *record, struct outcome outcome)
+{
+    struct packet packet;
+    const struct as_trailer *trailer = NULL;
+    if (packet_parse(&packet, run->capture.link, record->frame))
+        trailer = packet_trailer(&packet);
+    run->checked++;
+    run->verdicts[outcome.verdict]++;
+    run->snapped += record->frame.size < record->wire_size;
+    if (run->options.json)
+        print_packet(run, outcome, trailer);
+    if (!run->output.stream || outcome.queue == QUEUE_DROP)
+        return;
+    if (trailer)
+        strip(record, &packet);
+    capture_write(&run->capture, run->output.stream, record);
+}
+
+static uint64_t time_ms(const struct record *record)
+{
+    return record->seconds * MS_PER_SECOND + record->nanoseconds / NS_PER_MS;
+}
+
+static void check_records(struct run *run, struct record *records, size_t count)
+{
+    struct frame frames[CHECK_BURST] = {0};
+    struct outcome outcomes[CHECK_BURST];
+    if (count == 0)
+        return;
+    for (size_t i = 0; i < count; i++)
+        frames[i] = records[i].frame;
+    check_burst(&run->checker, frames, count, time_ms(records), outcomes);
+    for (size_t i = 0; i < count; i++) {
+        conclude(run, &records[i], outcomes[i]);
+        free(records[i].frame.data);
+    }
+}
+
+/* A burst has one time, so it holds packets of one millisecond. */
+static bool check_capture(struct run *run, struct error *error)
+{
+    struct record burst[CHECK_BURST], record;
+    size_t count = 0;
+    int status;
+    while ((status = capture_read(&run->capture, &record, error)) > 0) {
+        if (count == CHECK_BURST || (count > 0 && time_ms(&record) != time_ms(burst))) {
+            check_records(run, burst, count);
+            count = 0;
+        }
+        burst[count++] = record;
+    }
+    check_records(run, burst, count);
+    return status == 0;
+}
+
+static void summarise(const struct run *run)
+{
+    if (run->snapped)
+        log_warning("%" PRIu64 " packets were captured only in part; a trailer that was cut off "
+                    "counts as legacy",
+                    run->snapped);
+    if (run->options.json)
+        return;
+    printf("%10" PRIu64 " packets\n", run->checked);
+    for (int verdict = 0; verdict < AS_VERDICT_COUNT; verdict++)
+        if (run->verdicts[verdict])
+            printf("%10" PRIu64 " %s\n", run->verdicts[verdict], as_verdict_name(verdict));
+}
+
+int command_check(int argc, char **argv)
+{
+    struct run run = {.options.engine = mac_best_engine()};
+    arguments_parse(&usage, argc, argv, &run.options);
+
+    struct error error;
+    bool ok = prepare(&run, &error) && check_capture(&run, &error) &&
+              (!run.output.stream || draft_commit(&run.output, &error));
+    if (ok)
+        summarise(&run);
+    draft_abandon(&run.output);
+    capture_close(&run.capture);
+    mac_free(&run.checker.mac);
+    replay_free(run.checker.replay);
+    rules_free(run.rules);
+    policy_free(run.site.policy);
+    keyring_free(&run.site.keyring);
+    return ok ? EXIT_DONE : report(&error, EXIT_UNUSABLE);
+}

@@ -1,0 +1,12 @@
+/* The subcommands of `assayer`, a file each. argv[0] is the subcommand's name, and the result is
+ * the exit status. */
+#ifndef CLI_COMMANDS_H
+#define CLI_COMMANDS_H
+
+int command_init(int argc, char **argv);
+int command_sign(int argc, char **argv);
+int command_status(int argc, char **argv);
+int command_check(int argc, char **argv);
+int command_bench(int argc, char **argv);
+
+#endif

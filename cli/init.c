@@ -1,0 +1,271 @@
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/hex.h"
+#include "lib/base/log.h"
+#include "lib/config/arguments.h"
+#include "lib/config/values.h"
+#include "lib/evidence/ek.h"
+#include "lib/policy/defaults.h"
+#include "lib/policy/signature.h"
+#include "lib/token/keyring.h"
+
+struct options {
+    char folder[PATH_MAX], roots[PATH_MAX], tpm[PATH_MAX];
+    char name[AS_MAX_NAME], outside[PATH_MAX], inside[PATH_MAX];
+    struct prefix_list prefixes;
+    struct as_services services;
+    uint64_t rate;
+    struct endpoint verifier, ca;
+};
+
+/* For text that goes into a config, where it must stay one value. */
+static bool value_line(const char *text, void *field, struct error *error)
+{
+    if (strpbrk(text, "\r\n\t "))
+        return fail(error, "it must have no spaces or line breaks");
+    return value_text(text, field, error);
+}
+
+#define AT(field) offsetof(struct options, field)
+static const struct setting settings[] = {
+    {"folder", value_text, AT(folder), REQUIRED | POSITIONAL, "FOLDER", "new, or empty"},
+    {"prefix", value_prefixes, AT(prefixes), REQUIRED | LIST, "PREFIX", "what to protect; a list"},
+    {"rate", value_bit_rate, AT(rate), REQUIRED, "RATE", "what the link to them carries: 1G, 50M"},
+    {"verifier", value_verifier_address, AT(verifier), REQUIRED, "ADDRESS",
+     "where agents reach the verifier (UDP port 7470)"},
+    {"ca", value_ca_address, AT(ca), 0, "ADDRESS", "the Privacy CA (the same host, TCP port 7471)"},
+    {"ek-roots", value_text, AT(roots), 0, "FILE", "PEM certificates of the TPM makers to trust"},
+    {"name", value_name, AT(name), 0, "NAME", "the site's name (site)"},
+    {"tcp", value_ports, AT(services.tcp), LIST, "PORTS", "TCP ports to annotate (80,443)"},
+    {"udp", value_ports, AT(services.udp), LIST, "PORTS", "UDP ports to annotate (53,443)"},
+    {"outside", value_line, AT(outside), 0, "PORT", "the filter's port to the Internet (eth1)"},
+    {"inside", value_line, AT(inside), 0, "PORT", "the filter's port to the site (eth2)"},
+    {"tpm", value_line, AT(tpm), 0, "TCTI", "the agent's TPM (" DEFAULT_TPM ")"},
+    {0}};
+
+static const struct usage usage = {
+    "assayer init", "Makes a site: its keys, a signed policy, and a config for each daemon.",
+    "assayer init site --prefix 198.51.100.0/24 --rate 1G --verifier 198.51.100.10 \\\n"
+    "      --ek-roots makers.pem",
+    settings};
+
+#define SITE_KEYS "policy = policy.conf\nowner = owner.pub\n"
+
+static const char agent_template[] = "format = 1\n\n"
+                                     "[agent]\ntpm = %s\ncontrol = agent.sock\n\n"
+                                     "[site %s]\n" SITE_KEYS "state = agent.state\n";
+
+static const char verifier_template[] = "format = 1\n\n"
+                                        "[verifier]\nlisten = %s\nidentity = verifier.key\n"
+                                        "token-lifetime = 1 h\n\n"
+                                        "[site %s]\n" SITE_KEYS "keys = verifier.keys\n";
+
+static const char ca_template[] = "format = 1\n\n"
+                                  "[ca]\nlisten = %s\nkey = ca.key\nek-roots = ek-roots.pem\n"
+                                  "database = ca.db\ncertificate-lifetime = 7 d\n\n"
+                                  "[site %s]\n" SITE_KEYS;
+
+static const char filter_template[] =
+    "format = 1\n\n"
+    "# A port is an interface's name, a PCI address, or a DPDK virtual device with its arguments.\n"
+    "[filter]\noutside = %s\ninside = %s\ncontrol = filter.sock\n\n"
+    "[site %s]\n" SITE_KEYS "keys = verifier.keys\n";
+
+struct site_keys {
+    EVP_PKEY *owner, *verifier, *ca;
+};
+
+struct path {
+    char text[PATH_MAX + AS_MAX_NAME];
+};
+
+static struct path path_of(const struct options *options, const char *name)
+{
+    struct path path;
+    snprintf(path.text, sizeof path.text, "%s/%s", options->folder, name);
+    return path;
+}
+
+static PRINTF_LIKE(4, 5) bool write_text(const struct options *options, const char *name,
+                                         struct error *error, const char *format, ...)
+{
+    struct draft draft;
+    if (!draft_open(&draft, path_of(options, name).text, MODE_PUBLIC, error))
+        return false;
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(draft.stream, format, arguments);
+    va_end(arguments);
+    return draft_commit(&draft, error);
+}
+
+static void print_ports(FILE *out, const char *key, const struct as_ports *ports,
+                        const char *otherwise)
+{
+    fprintf(out, "%s = %s", key, ports->count ? "" : otherwise);
+    for (int i = 0; i < ports->count; i++) {
+        fprintf(out, "%s%u", i ? ", " : "", ports->ranges[i].first);
+        if (ports->ranges[i].last != ports->ranges[i].first)
+            fprintf(out, "-%u", ports->ranges[i].last);
+    }
+    fputc('\n', out);
+}
+
+static void print_rate(FILE *out, uint64_t rate)
+{
+    static const char *const units[] = {"bit/s", "kbit/s", "Mbit/s", "Gbit/s"};
+    size_t unit = 0;
+    for (; unit + 1 < AS_COUNT(units) && rate % 1000 == 0; unit++)
+        rate /= 1000;
+    fprintf(out, "rate = %" PRIu64 " %s\n", rate, units[unit]);
+}
+
+static void print_policy(FILE *out, const struct options *options, const struct site_keys *keys)
+{
+    fprintf(out,
+            "# After any change: assayer sign --key owner.key policy.conf\n"
+            "format = 1\n\n"
+            "[site]\nname = %s\n\n"
+            "# Prefixes that share a link. Keep the rate just under the link's, so that the queue\n"
+            "# forms in the filter. Agents annotate, and the stripper strips, only these ports.\n"
+            "[protect main]\n",
+            options->name);
+    for (size_t i = 0; i < options->prefixes.count; i++)
+        fprintf(out, "prefix = %s\n", prefix_text(&options->prefixes.items[i]).text);
+    print_rate(out, options->rate);
+    print_ports(out, "tcp", &options->services.tcp, "80, 443");
+    print_ports(out, "udp", &options->services.udp, "53, 443");
+    struct as_public_key verifier = key_public(keys->verifier), ca = key_public(keys->ca);
+    fprintf(out,
+            "ping = yes\n\n"
+            "# Served in this order. A sender that fits no class waits with the plain traffic.\n"
+            "%s\n"
+            "# The boots that earn a token. To pin one, replace `any` with `pcr = sha256:7=HEX`.\n"
+            "[boot any]\nany = yes\n\n"
+            "[verifier main]\naddress = %s\nkey = %s\n\n"
+            "[ca]\naddress = %s\nkey = %s\n",
+            DEFAULT_CLASSES, endpoint_text(&options->verifier).text, HEX_OF(verifier),
+            endpoint_text(&options->ca).text, HEX_OF(ca));
+}
+
+static bool write_policy(const struct options *options, const struct site_keys *keys,
+                         struct error *error)
+{
+    struct contents text;
+    FILE *out = open_memstream(&text.data, &text.size);
+    if (!out)
+        return fail_errno(error, "cannot make the policy");
+    print_policy(out, options, keys);
+    bool ok = (fclose(out) == 0 || fail_errno(error, "cannot make the policy")) &&
+              policy_sign(path_of(options, "policy.conf").text, text.data, keys->owner,
+                          clock_unix_seconds() + DEFAULT_POLICY_SECONDS, error);
+    contents_free(&text);
+    return ok;
+}
+
+static bool write_keys(const struct options *options, const struct site_keys *keys,
+                       struct error *error)
+{
+    struct verifier_key key = {.id = 1};
+    random_fill(key.secret, sizeof key.secret);
+    bool ok =
+        key_save_private(path_of(options, "owner.key").text, keys->owner, error) &&
+        key_save_public(path_of(options, "owner.pub").text, keys->owner, error) &&
+        key_save_private(path_of(options, "verifier.key").text, keys->verifier, error) &&
+        key_save_private(path_of(options, "ca.key").text, keys->ca, error) &&
+        keyring_save(&(struct keyring){&key, 1}, path_of(options, "verifier.keys").text, error);
+    explicit_bzero(&key, sizeof key);
+    return ok;
+}
+
+static bool write_configs(const struct options *options, const char *roots, struct error *error)
+{
+    const char *name = options->name;
+    return write_text(options, "ek-roots.pem", error, "%s", roots) &&
+           write_text(options, "agent.conf", error, agent_template, options->tpm, name) &&
+           write_text(options, "verifier.conf", error, verifier_template,
+                      endpoint_text(&options->verifier).text, name) &&
+           write_text(options, "ca.conf", error, ca_template, endpoint_text(&options->ca).text,
+                      name) &&
+           write_text(options, "filter.conf", error, filter_template, options->outside,
+                      options->inside, name);
+}
+
+static bool read_roots(const char *path, struct contents *text, struct error *error)
+{
+    struct ek_trust trust;
+    if (!ek_trust_load(&trust, path, NULL, error))
+        return false;
+    size_t count = trust.root_count;
+    ek_trust_free(&trust);
+    if (count == 0)
+        return fail(error, "%s holds no PEM certificate", path);
+    return file_read_text(path, text, error);
+}
+
+/* Keys are never overwritten: a site whose owner key is lost cannot be mended. */
+static bool make_folder(const char *folder, struct error *error)
+{
+    if (mkdir(folder, 0755) == 0)
+        return true;
+    DIR *listing = errno == EEXIST ? opendir(folder) : NULL;
+    if (!listing)
+        return fail_errno(error, "cannot make the folder %s", folder);
+    int entries = 0;
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        entries += strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+    closedir(listing);
+    return entries == 0 || fail(error, "%s is not empty, and init overwrites nothing", folder);
+}
+
+static bool init(const struct options *options, struct error *error)
+{
+    struct contents roots = {0};
+    if (options->roots[0] && !read_roots(options->roots, &roots, error))
+        return false;
+    /* The policy goes first, since it alone can be refused. */
+    struct site_keys keys = {key_generate(), key_generate(), key_generate()};
+    bool ok =
+        make_folder(options->folder, error) && write_policy(options, &keys, error) &&
+        write_keys(options, &keys, error) &&
+        write_configs(options, roots.data ? roots.data : "# TPM makers' roots, in PEM\n", error);
+    EVP_PKEY_free(keys.owner);
+    EVP_PKEY_free(keys.verifier);
+    EVP_PKEY_free(keys.ca);
+    contents_free(&roots);
+    return ok;
+}
+
+int command_init(int argc, char **argv)
+{
+    struct options options = {
+        .name = "site", .outside = "eth1", .inside = "eth2", .tpm = DEFAULT_TPM};
+    arguments_parse(&usage, argc, argv, &options);
+    if (options.ca.port == 0)
+        options.ca = (struct endpoint){options.verifier.address, AS_CA_PORT};
+    struct error error;
+    bool ok = init(&options, &error);
+    free(options.prefixes.items);
+    if (!ok)
+        return report(&error, EXIT_UNUSABLE);
+    printf("Made the site '%s' in %s. Every part needs policy.conf and owner.pub, and:\n"
+           "  the verifier   verifier.conf, verifier.key, verifier.keys\n"
+           "  the CA         ca.conf, ca.key, ek-roots.pem\n"
+           "  the filter     filter.conf, verifier.keys\n"
+           "  each endhost   agent.conf\n"
+           "Only `assayer sign` needs owner.key, so keep it offline.\n",
+           options.name, options.folder);
+    if (!options.roots[0])
+        log_warning("the CA will enrol nobody until ek-roots.pem holds TPM makers' certificates");
+    return EXIT_DONE;
+}

@@ -1,0 +1,80 @@
+#include <assayer/limits.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "lib/base/log.h"
+#include "lib/config/setting.h"
+
+static const struct command {
+    const char *name, *summary;
+    /* NULL: it has heavy dependencies, and so is a program of its own, assayer-NAME. */
+    int (*run)(int argc, char **argv);
+} commands[] = {
+    {"init", "make a site: keys, a signed policy and configs", command_init},
+    {"sign", "sign a policy after an edit", command_sign},
+    {"strip", "install, inspect or remove the stripper on a server", NULL},
+    {"status", "ask a running agent or filter how it is doing", command_status},
+    {"check", "run a capture through the filter's core", command_check},
+    {"bench", "time the filter's check", command_bench},
+    {0},
+};
+
+static void print_usage(FILE *stream)
+{
+    fputs("Usage: assayer COMMAND [ARGUMENTS]\n\n", stream);
+    for (const struct command *command = commands; command->name; command++)
+        fprintf(stream, "  %-8s %s\n", command->name, command->summary);
+    fputs("\n`assayer COMMAND --help` says more.\n", stream);
+}
+
+/* Looks beside this program. Returns only on failure. */
+static int start_helper(const char *name, char **argv)
+{
+    struct error error;
+    char self[PATH_MAX] = "", path[2 * PATH_MAX];
+    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0) {
+        error_set_errno(&error, "cannot find this program's own folder");
+        return report(&error, EXIT_UNUSABLE);
+    }
+    snprintf(path, sizeof path, "%.*s/assayer-%s", (int)(strrchr(self, '/') - self), self, name);
+    argv[0] = path;
+    execv(path, argv);
+    error_set_errno(&error, "cannot start %s", path);
+    return report(&error, EXIT_UNUSABLE);
+}
+
+static int dispatch(int argc, char **argv)
+{
+    const char *name = argv[0];
+    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
+        print_usage(stdout);
+        return EXIT_DONE;
+    }
+    if (strcmp(name, "--version") == 0) {
+        puts("assayer " AS_RELEASE);
+        return EXIT_DONE;
+    }
+    for (const struct command *command = commands; command->name; command++)
+        if (strcmp(name, command->name) == 0)
+            return command->run ? command->run(argc, argv) : start_helper(name, argv);
+    struct error error;
+    error_unknown(&error, "command", name, commands, sizeof *commands);
+    return report(&error, EXIT_UNUSABLE);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_usage(stderr);
+        return EXIT_UNUSABLE;
+    }
+    int status = dispatch(argc - 1, argv + 1);
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return status;
+    struct error error;
+    error_set_errno(&error, "cannot write the output");
+    return report(&error, EXIT_UNUSABLE);
+}

@@ -1,0 +1,65 @@
+#include <limits.h>
+#include <stdio.h>
+
+#include "cli/commands.h"
+#include "lib/base/log.h"
+#include "lib/config/arguments.h"
+#include "lib/config/values.h"
+#include "lib/daemon/control.h"
+
+struct options {
+    char socket[PATH_MAX];
+    bool json;
+};
+
+static const struct setting settings[] = {
+    {"socket", value_text, offsetof(struct options, socket), REQUIRED, "PATH",
+     "the `control` socket in the daemon's config"},
+    {"json", value_flag, offsetof(struct options, json), 0, NULL, "one line of JSON"},
+    {0}};
+
+static const struct usage usage = {"assayer status",
+                                   "Shows the state of a running agent or filter.",
+                                   "assayer status --socket site/filter.sock", settings};
+
+static void print_text(const char *text)
+{
+    for (; *text; text++)
+        putchar((unsigned char)*text < ' ' || *text == 0x7f ? '?' : *text);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth */
+static void print_outline(json_t *object, int depth)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach (object, key, value) {
+        printf("%*s", 2 * depth, "");
+        print_text(key);
+        fputs(json_is_object(value) ? ":" : ": ", stdout);
+        if (json_is_string(value))
+            print_text(json_string_value(value));
+        else if (!json_is_object(value))
+            json_dumpf(value, stdout, JSON_ENCODE_ANY);
+        putchar('\n');
+        print_outline(value, depth + 1);
+    }
+}
+
+int command_status(int argc, char **argv)
+{
+    struct options options = {0};
+    arguments_parse(&usage, argc, argv, &options);
+    struct error error;
+    json_t *status = control_ask(options.socket, "status", &error);
+    if (!status)
+        return report(&error, EXIT_UNUSABLE);
+    if (options.json) {
+        json_dumpf(status, stdout, JSON_COMPACT);
+        putchar('\n');
+    } else {
+        print_outline(status, 0);
+    }
+    json_decref(status);
+    return EXIT_DONE;
+}

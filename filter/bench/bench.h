@@ -1,0 +1,26 @@
+/* Times the whole check, from parsing to the choice of a queue, beside the same check done one
+ * packet at a time with OpenSSL. */
+#ifndef FILTER_BENCH_BENCH_H
+#define FILTER_BENCH_BENCH_H
+
+#include "filter/bench/workload.h"
+
+struct bench_figures {
+    double ns_per_packet; /* the median round's */
+    uint64_t offered, accepted;
+};
+
+struct bench_result {
+    uint32_t payload; /* the mean, for a mix */
+    struct bench_figures tuned, baseline;
+};
+
+struct bench;
+
+/* Set up as the daemon is by default. NULL on failure. */
+struct bench *bench_new(const struct mac_engine *engine, struct error *error);
+void bench_free(struct bench *bench);
+
+struct bench_result bench_run(struct bench *bench, enum workload_kind kind, uint32_t payload_size);
+
+#endif

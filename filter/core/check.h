@@ -1,0 +1,34 @@
+/* The checking core: a burst of frames and a time go in, and verdicts and queues come out. The live
+ * filter, `assayer check` and the benchmark all run this. */
+#ifndef FILTER_CORE_CHECK_H
+#define FILTER_CORE_CHECK_H
+
+#include "filter/core/replay.h"
+#include "filter/core/rules.h"
+#include "lib/packet/parse.h"
+
+enum {
+    CHECK_BURST = MAC_BURST,
+};
+
+struct checker {
+    const struct rules *rules;
+    struct replay *replay;
+    struct mac mac;
+    enum link_type link;
+    /* Earlier times are stale. A live filter sets this to its start plus the window, since it
+     * cannot know what it passed before a restart. */
+    uint64_t earliest_ms;
+};
+
+struct outcome {
+    uint8_t verdict; /* enum as_verdict */
+    uint8_t queue;   /* enum queue */
+    uint16_t zone;   /* ROUTE_NONE if unprotected */
+};
+
+/* Takes at most CHECK_BURST frames. `now_ms` is Unix time. */
+void check_burst(struct checker *checker, const struct frame *frames, size_t count, uint64_t now_ms,
+                 struct outcome *outcomes);
+
+#endif

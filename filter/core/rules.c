@@ -1,0 +1,138 @@
+#include "filter/core/rules.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/crypto/hash.h"
+
+/* A power of two that leaves a table at most a quarter full. */
+static size_t slots_for(size_t count)
+{
+    size_t slots = 4;
+    while (slots < 4 * count)
+        slots *= 2;
+    return slots;
+}
+
+static void compile_keys(struct site_rules *site, const struct keyring *keyring)
+{
+    site->key_count = keyring->count;
+    site->keys = must_allocate(keyring->count, sizeof *site->keys);
+    site->key_mask = (uint32_t)slots_for(keyring->count) - 1;
+    site->key_slots = must_allocate(site->key_mask + 1, sizeof *site->key_slots);
+    for (size_t i = 0; i < keyring->count; i++) {
+        uint32_t at = keyring->keys[i].id;
+        while (site->key_slots[at & site->key_mask].key)
+            at++;
+        mac_key_init(&site->keys[i], keyring->keys[i].secret);
+        site->key_slots[at & site->key_mask] =
+            (struct key_slot){&site->keys[i], keyring->keys[i].id};
+    }
+}
+
+static void compile_revocations(struct site_rules *site, const struct policy *policy)
+{
+    if (policy->revoked_count == 0)
+        return;
+    site->revoked_mask = slots_for(policy->revoked_count) - 1;
+    site->revoked = must_allocate(site->revoked_mask + 1, sizeof *site->revoked);
+    for (size_t i = 0; i < policy->revoked_count; i++) {
+        uint64_t sender = policy->revoked[i], at = sender;
+        if (rules_revoke(site, sender))
+            continue;
+        while (site->revoked[at & site->revoked_mask].used)
+            at++;
+        site->revoked[at & site->revoked_mask] = (struct revoked_slot){sender, true};
+    }
+}
+
+static void admit(uint8_t *table, unsigned from, unsigned to, size_t class)
+{
+    for (unsigned value = from; value <= to; value++)
+        table[value] |= (uint8_t)(1U << class);
+}
+
+static void compile_queues(struct site_rules *site, const struct policy *policy)
+{
+    for (int verdict = 0; verdict < AS_VERDICT_COUNT; verdict++)
+        site->queue_of_verdict[verdict] =
+            policy->actions[verdict] == AS_ACTION_DROP ? QUEUE_DROP : QUEUE_LEGACY;
+    if (policy->actions[AS_VALID] != AS_ACTION_CLASS)
+        return;
+    for (size_t i = 0; i < policy->class_count; i++) {
+        const struct traffic_class *class = &policy->classes[i];
+        admit(site->by_tier, class->tier, AS_TIER_MINIVISOR, i);
+        admit(site->by_packets, 0, as_digest_encode(class->packets), i);
+        admit(site->by_bytes, 0, as_digest_encode(class->bytes), i);
+        admit(site->by_destinations, 0, as_digest_encode(class->destinations), i);
+    }
+}
+
+static bool compile_zones(struct rules *rules, struct error *error)
+{
+    struct route *list = NULL;
+    size_t count = 0;
+    for (struct site_rules *site = rules->sites; site < rules->sites + rules->site_count; site++) {
+        for (size_t z = 0; z < site->policy->zone_count; z++) {
+            const struct zone *zone = &site->policy->zones[z];
+            for (size_t p = 0; p < zone->prefixes.count; p++) {
+                list = must_grow(list, count, sizeof *list);
+                list[count++] =
+                    (struct route){zone->prefixes.items[p], (uint16_t)rules->zone_count};
+            }
+            if (zone->prefixes.count == 0) /* no file can say this; `assayer check` does */
+                rules->catch_all = (uint16_t)rules->zone_count;
+            rules->zones = must_grow(rules->zones, rules->zone_count, sizeof *rules->zones);
+            rules->zones[rules->zone_count++] = (struct zone_rules){site, zone};
+        }
+    }
+    bool ok = routes_build(&rules->routes, list, count, error);
+    free(list);
+    return ok;
+}
+
+struct rules *rules_build(const struct site_source *sources, size_t count, struct error *error)
+{
+    struct rules *rules = must_allocate(1, sizeof *rules);
+    rules->catch_all = ROUTE_NONE;
+    rules->site_count = count;
+    rules->sites = must_allocate(count, sizeof *rules->sites);
+    for (size_t i = 0; i < count; i++) {
+        struct site_rules *site = &rules->sites[i];
+        site->policy = sources[i].policy;
+        random_fill(&site->salt, sizeof site->salt);
+        compile_keys(site, &sources[i].keyring);
+        compile_revocations(site, site->policy);
+        compile_queues(site, site->policy);
+    }
+    if (compile_zones(rules, error))
+        return rules;
+    rules_free(rules);
+    return NULL;
+}
+
+void rules_free(struct rules *rules)
+{
+    if (!rules)
+        return;
+    for (struct site_rules *site = rules->sites; site < rules->sites + rules->site_count; site++) {
+        explicit_bzero(site->keys, site->key_count * sizeof *site->keys);
+        free(site->keys);
+        free(site->key_slots);
+        free(site->revoked);
+    }
+    routes_free(&rules->routes);
+    free(rules->sites);
+    free(rules->zones);
+    free(rules);
+}
+
+const char *queue_name(const struct policy *policy, enum queue queue)
+{
+    static const char *const names[] = {[QUEUE_LEGACY] = "legacy",
+                                        [QUEUE_VERIFIER] = "verifier",
+                                        [QUEUE_NEIGHBOURS] = "neighbours",
+                                        [QUEUE_PASS] = "pass",
+                                        [QUEUE_DROP] = "drop"};
+    return queue < QUEUE_LEGACY ? policy->classes[queue].name : names[queue];
+}

@@ -1,0 +1,98 @@
+/* Sites' policies and keys, compiled into the tables that the check reads. */
+#ifndef FILTER_CORE_RULES_H
+#define FILTER_CORE_RULES_H
+
+#include "filter/core/queue.h"
+#include "filter/mac/mac.h"
+#include "lib/policy/policy.h"
+#include "lib/policy/routes.h"
+#include "lib/token/keyring.h"
+
+struct site_rules {
+    const struct policy *policy;
+
+    /* Open addressing by key id. Only the owner chooses what is in the tables, so a sender cannot
+     * make a search long. */
+    struct key_slot {
+        const struct mac_key *key; /* NULL: empty */
+        uint16_t id;
+    } * key_slots;
+    uint32_t key_mask;
+    struct mac_key *keys;
+    size_t key_count;
+
+    /* Open addressing by sender id, which is a hash already. NULL if nobody is revoked. */
+    struct revoked_slot {
+        uint64_t sender;
+        bool used;
+    } * revoked;
+    uint64_t revoked_mask;
+
+    /* Goes into the replay hash, so that one site's verifier cannot use up the nonces of another
+     * site's senders. */
+    uint64_t salt;
+
+    uint8_t queue_of_verdict[AS_VERDICT_COUNT];
+    /* For each value of a field, the classes that admit it, a bit each. */
+    uint8_t by_tier[AS_TIER_MASK + 1], by_packets[256], by_bytes[256], by_destinations[256];
+};
+
+struct zone_rules {
+    const struct site_rules *site;
+    const struct zone *zone;
+};
+
+struct rules {
+    struct routes routes; /* gives a zone's number */
+    uint16_t catch_all;   /* the zone of every frame that has no route, or ROUTE_NONE */
+    struct zone_rules *zones;
+    size_t zone_count;
+    struct site_rules *sites;
+    size_t site_count;
+};
+
+struct site_source {
+    struct policy *policy; /* must outlive the rules */
+    struct keyring keyring;
+};
+
+/* NULL on failure. */
+struct rules *rules_build(const struct site_source *sources, size_t count, struct error *error);
+void rules_free(struct rules *rules);
+
+AS_INLINE const struct mac_key *rules_find_key(const struct site_rules *site, uint16_t id)
+{
+    for (uint32_t at = id;; at++) {
+        const struct key_slot *slot = &site->key_slots[at & site->key_mask];
+        if (slot->id == id || !slot->key)
+            return slot->key;
+    }
+}
+
+AS_INLINE bool rules_revoke(const struct site_rules *site, uint64_t sender)
+{
+    if (!site->revoked)
+        return false;
+    for (uint64_t at = sender;; at++) {
+        const struct revoked_slot *slot = &site->revoked[at & site->revoked_mask];
+        if (slot->sender == sender || !slot->used)
+            return slot->used;
+    }
+}
+
+/* The first class that admits an authentic trailer, or else the legacy queue. */
+AS_INLINE enum queue rules_classify(const struct site_rules *site, const struct as_trailer *trailer)
+{
+    const struct as_digest *digest = &trailer->stamp.digest;
+    unsigned classes = site->by_tier[trailer->token.tier & AS_TIER_MASK] &
+                       site->by_packets[digest->packets] & site->by_bytes[digest->bytes] &
+                       site->by_destinations[digest->destinations];
+    if (trailer->token.module != AS_MODULE_TRAFFIC)
+        classes = 0;
+    return (enum queue)__builtin_ctz(classes | 1U << QUEUE_LEGACY);
+}
+
+/* A class's name, or "legacy", "verifier", "neighbours", "pass" or "drop". */
+const char *queue_name(const struct policy *policy, enum queue queue);
+
+#endif

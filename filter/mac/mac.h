@@ -1,0 +1,71 @@
+/* The filter's cryptography, a burst at a time. Each engine computes the same function. */
+#ifndef FILTER_MAC_MAC_H
+#define FILTER_MAC_MAC_H
+
+#include <assayer/trailer.h>
+#include <openssl/types.h>
+
+#include "lib/config/setting.h"
+
+enum {
+    MAC_BURST = 64, /* the most blocks or jobs in one call */
+    MAC_BLOCK = 16,
+    MAC_ROUND_KEYS = 11,
+};
+
+struct mac_block {
+    _Alignas(MAC_BLOCK) uint8_t bytes[MAC_BLOCK];
+};
+
+/* An AES-128 key. The first round key is the key itself; the others are set only where the CPU has
+ * AES instructions. */
+struct mac_key {
+    struct mac_block round[MAC_ROUND_KEYS];
+};
+
+/* One packet's work: the CMAC of `header` and the payload, under AES(key, token). */
+struct mac_job {
+    _Alignas(32) struct as_mac_header header;
+    const struct mac_key *key;
+    const uint8_t *payload; /* the token follows it */
+    uint32_t payload_size;
+};
+
+/* One thread's state. */
+struct mac {
+    const struct mac_engine *engine;
+    /* The portable engine's. One cipher for each use, so that neither keeps changing keys. */
+    struct mac_cipher {
+        EVP_CIPHER_CTX *context;
+        struct mac_block key;
+    } hash, derive;
+    EVP_MAC_CTX *cmac;
+};
+
+/* Each call takes from 1 to MAC_BURST items. Arrays of blocks have room for MAC_BURST, and what
+ * lies past `count` may be overwritten. */
+struct mac_engine {
+    const char *name;
+    bool (*usable)(void);
+    /* Encrypts each block in place. */
+    void (*encrypt)(struct mac *mac, const struct mac_key *key, struct mac_block *blocks,
+                    size_t count);
+    void (*tag)(struct mac *mac, const struct mac_job *jobs, size_t count, struct mac_block *tags);
+};
+
+extern const struct mac_engine mac_vaes, mac_aesni, mac_openssl;
+/* The fastest first, and NULL last. */
+extern const struct mac_engine *const mac_engines[];
+
+/* The fastest that this CPU can run. */
+const struct mac_engine *mac_best_engine(void);
+value_parser value_engine; /* const struct mac_engine *: its name */
+
+void mac_init(struct mac *mac, const struct mac_engine *engine);
+void mac_free(struct mac *mac);
+void mac_key_init(struct mac_key *key, const uint8_t secret[AS_KEY_SIZE]);
+
+/* For mac_key_init(): fills in the later round keys. Needs mac_aesni to be usable. */
+void mac_aesni_expand(struct mac_key *key);
+
+#endif
