@@ -93,7 +93,7 @@ void workload_free(struct workload *workload)
 }
 
 static void stamp(const struct packet *packet, struct stamper *stamper, uint64_t now_ms,
-                  struct mac_job *job)
+                  struct mac_jobs *jobs, size_t n)
 {
     uint64_t number = stamper->sent++, noise = scatter(number);
     struct as_trailer *trailer = (struct as_trailer *)(packet->payload + packet->payload_size) - 1;
@@ -107,11 +107,10 @@ static void stamp(const struct packet *packet, struct stamper *stamper, uint64_t
     trailer->stamp.digest = (struct as_digest){(uint8_t)(noise >> 32 & 63),
                                                (uint8_t)(noise >> 40 & 127), as_digest_encode(1)};
 
-    *job = (struct mac_job){.key = &stamper->verifier_key,
-                            .payload = packet->payload,
-                            .payload_size = as_get16(&trailer->tail.length)};
-    as_mac_header_fill(&job->header, &packet->destination, packet->protocol, packet->port,
-                       &trailer->stamp);
+    jobs->wanted[n] = trailer->tag;
+    as_mac_header_fill(&jobs->headers[n], packet_destination(packet), packet->protocol,
+                       packet->port, &trailer->stamp);
+    mac_set_job(jobs, n, &stamper->verifier_key, packet->payload, trailer);
 }
 
 void workload_stamp(struct workload *workload, size_t count, struct stamper *stamper,
@@ -120,16 +119,15 @@ void workload_stamp(struct workload *workload, size_t count, struct stamper *sta
     if (workload->kind == WORKLOAD_LEGACY)
         return;
     for (size_t first = 0; first < count; first += MAC_BURST) {
-        struct mac_job jobs[MAC_BURST];
+        struct mac_jobs jobs;
         struct mac_block tags[MAC_BURST];
         const struct packet *packets = workload->packets + first;
         size_t burst = count - first < MAC_BURST ? count - first : MAC_BURST;
         for (size_t i = 0; i < burst; i++)
-            stamp(&packets[i], stamper, now_ms, &jobs[i]);
-        stamper->mac.engine->tag(&stamper->mac, jobs, burst, tags);
+            stamp(&packets[i], stamper, now_ms, &jobs, i);
+        stamper->mac.engine->tag(&stamper->mac, &jobs, burst, tags);
         for (size_t i = 0; i < burst; i++) {
-            struct as_trailer *trailer =
-                (struct as_trailer *)(packets[i].payload + jobs[i].payload_size);
+            struct as_trailer *trailer = (struct as_trailer *)(packets[i].payload + jobs.sizes[i]);
             tags[i].bytes[AS_TAG_SIZE - 1] ^= workload->kind == WORKLOAD_FORGED;
             memcpy(trailer->tag, tags[i].bytes, AS_TAG_SIZE);
         }

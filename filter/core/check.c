@@ -4,14 +4,16 @@
 
 enum {
     CACHE_LINE = 64,
+    LOOK_AHEAD = 8, /* frames: about as many as the CPU can fetch at once */
     ND_HOP_LIMIT = 255,
 };
 
 /* The packets of a burst that pass the cheap checks, an array for each stage. */
 struct candidates {
-    struct mac_job jobs[CHECK_BURST];
+    struct mac_jobs jobs;
     struct mac_block hashes[CHECK_BURST], tags[CHECK_BURST];
     struct replay_query queries[CHECK_BURST];
+    const struct as_trailer *trailers[CHECK_BURST];
     const struct site_rules *sites[CHECK_BURST];
     struct outcome *outcomes[CHECK_BURST];
     size_t count;
@@ -19,8 +21,10 @@ struct candidates {
 
 AS_INLINE bool is_to(const struct packet *packet, const struct endpoint *endpoint)
 {
-    return packet->port == endpoint->port &&
-           as_address_equal(&packet->destination, &endpoint->address);
+    if (packet->port != endpoint->port)
+        return false;
+    struct as_address destination = packet_destination(packet);
+    return as_address_equal(&destination, &endpoint->address);
 }
 
 AS_INLINE bool is_neighbour_discovery(const struct packet *packet)
@@ -63,12 +67,9 @@ AS_INLINE enum as_verdict screen(const struct checker *checker, const struct sit
         !replay_select(checker->replay, query, (uint64_t)time_ms))
         return AS_STALE;
 
-    struct mac_job *job = &candidates->jobs[n];
-    as_mac_header_fill(&job->header, &packet->destination, packet->protocol, packet->port,
-                       &trailer->stamp);
-    job->key = key;
-    job->payload = packet->payload;
-    job->payload_size = packet->payload_size - (uint32_t)sizeof *trailer;
+    as_mac_header_fill(&candidates->jobs.headers[n], packet_destination(packet), packet->protocol,
+                       packet->port, &trailer->stamp);
+    mac_set_job(&candidates->jobs, n, key, packet->payload, trailer);
 
     /* The replay hash takes the sender, the time and the nonce. */
     query->sender = as_get64(&trailer->token.sender);
@@ -78,16 +79,31 @@ AS_INLINE enum as_verdict screen(const struct checker *checker, const struct sit
     return AS_VALID;
 }
 
-static void screen_burst(const struct checker *checker, const struct frame *frames, size_t count,
-                         uint64_t now_ms, struct outcome *outcomes, struct candidates *candidates)
+/* The headers, the start of the payload, and the place of a trailer. */
+AS_INLINE void prefetch_frame(struct frame frame)
+{
+    __builtin_prefetch(frame.data);
+    __builtin_prefetch(frame.data + CACHE_LINE);
+    __builtin_prefetch(frame.data + frame.size - sizeof(struct as_trailer));
+    __builtin_prefetch(frame.data + frame.size - 1);
+}
+
+static void screen_burst(const struct checker *restrict checker,
+                         const struct frame *restrict frames, size_t count, uint64_t now_ms,
+                         struct outcome *restrict outcomes, struct candidates *restrict candidates)
 {
     const struct rules *rules = checker->rules;
     size_t n = 0;
+    for (size_t i = 0; i < count && i < LOOK_AHEAD; i++)
+        prefetch_frame(frames[i]);
     for (size_t i = 0; i < count; i++) {
+        if (i + LOOK_AHEAD < count)
+            prefetch_frame(frames[i + LOOK_AHEAD]);
         struct packet packet;
         uint16_t zone = ROUTE_NONE;
         if (packet_parse(&packet, checker->link, frames[i]))
-            zone = routes_find(&rules->routes, &packet.destination);
+            zone = routes_find_bytes(&rules->routes, packet.version == 4,
+                                     packet_destination_bytes(&packet));
         if (zone == ROUTE_NONE)
             zone = rules->catch_all;
         if (zone == ROUTE_NONE) {
@@ -104,16 +120,12 @@ static void screen_burst(const struct checker *checker, const struct frame *fram
 
         enum as_verdict verdict = screen(checker, site, &packet, trailer, now_ms, candidates, n);
         outcomes[i] = (struct outcome){verdict, site->queue_of_verdict[verdict], zone};
+        candidates->trailers[n] = trailer;
         candidates->sites[n] = site;
         candidates->outcomes[n] = &outcomes[i];
         n += verdict == AS_VALID;
     }
     candidates->count = n;
-}
-
-AS_INLINE const struct as_trailer *trailer_of(const struct mac_job *job)
-{
-    return (const struct as_trailer *)(job->payload + job->payload_size);
 }
 
 static void authenticate(struct candidates *candidates)
@@ -122,7 +134,7 @@ static void authenticate(struct candidates *candidates)
         struct replay_query *query = &candidates->queries[i];
         /* One word against another, so the time taken says nothing of where they differ. */
         uint64_t claimed, computed;
-        memcpy(&claimed, trailer_of(&candidates->jobs[i])->tag, AS_TAG_SIZE);
+        memcpy(&claimed, candidates->trailers[i]->tag, AS_TAG_SIZE);
         memcpy(&computed, candidates->tags[i].bytes, AS_TAG_SIZE);
         query->verdict = claimed == computed ? AS_VALID : AS_FORGED;
         if (rules_revoke(candidates->sites[i], query->sender) && query->verdict == AS_VALID)
@@ -137,7 +149,7 @@ static void classify(const struct candidates *candidates)
         enum as_verdict verdict = candidates->queries[i].verdict;
         enum queue queue = site->queue_of_verdict[verdict];
         if (verdict == AS_VALID && queue != QUEUE_DROP)
-            queue = rules_classify(site, trailer_of(&candidates->jobs[i]));
+            queue = rules_classify(site, candidates->trailers[i]);
         candidates->outcomes[i]->verdict = verdict;
         candidates->outcomes[i]->queue = queue;
     }
@@ -149,19 +161,16 @@ void check_burst(struct checker *checker, const struct frame *frames, size_t cou
     struct mac *mac = &checker->mac;
     struct candidates candidates;
 
-    /* The headers, and the trailer if there is one. */
-    for (size_t i = 0; i < count; i++) {
-        __builtin_prefetch(frames[i].data);
-        __builtin_prefetch(frames[i].data + frames[i].size);
-    }
     screen_burst(checker, frames, count, now_ms, outcomes, &candidates);
     if (candidates.count == 0)
         return;
 
     /* The Bloom filter's lines come from memory while the tags are computed. */
     mac->engine->encrypt(mac, &checker->replay->key, candidates.hashes, candidates.count);
-    replay_prefetch(checker->replay, candidates.queries, candidates.hashes, candidates.count);
-    mac->engine->tag(mac, candidates.jobs, candidates.count, candidates.tags);
+    for (size_t i = 0; i < candidates.count; i++)
+        candidates.jobs.wanted[i] =
+            replay_locate(checker->replay, &candidates.queries[i], &candidates.hashes[i]);
+    mac->engine->tag(mac, &candidates.jobs, candidates.count, candidates.tags);
 
     authenticate(&candidates);
     replay_record(checker->replay, candidates.queries, candidates.hashes, candidates.count);

@@ -62,17 +62,6 @@ void replay_free(struct replay *replay)
     free(replay);
 }
 
-/* The hash's last word chooses the line, and its other three the bits. */
-void replay_prefetch(const struct replay *replay, struct replay_query *queries,
-                     const struct mac_block *hashes, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        uint64_t word = (*(const hash_words *)&hashes[i])[3];
-        queries[i].line = queries[i].generation->lines + (word * replay->line_count >> 32);
-        __builtin_prefetch(queries[i].line, 1);
-    }
-}
-
 /* Sets one bit in each word. False if all were set before. */
 AS_INLINE bool set_bits(struct replay_line *line, uint32_t number, hash_words hash)
 {

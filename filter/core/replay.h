@@ -66,9 +66,16 @@ AS_INLINE bool replay_select(struct replay *replay, struct replay_query *query, 
     return query->generation->number <= query->number;
 }
 
-/* Finds each query's line from its hash, and starts to fetch it. */
-void replay_prefetch(const struct replay *replay, struct replay_query *queries,
-                     const struct mac_block *hashes, size_t count);
+/* Finds the query's line, and returns it for prefetching. The hash's last word chooses the line,
+ * and its other three the bits. */
+AS_INLINE void *replay_locate(const struct replay *replay, struct replay_query *query,
+                              const struct mac_block *hash)
+{
+    uint32_t word;
+    __builtin_memcpy(&word, hash->bytes + MAC_BLOCK - sizeof word, sizeof word);
+    query->line = query->generation->lines + ((uint64_t)word * replay->line_count >> 32);
+    return query->line;
+}
 
 /* Records each packet whose verdict is still AS_VALID, or makes that AS_OVERLOAD or AS_REPLAYED. */
 void replay_record(const struct replay *replay, struct replay_query *queries,

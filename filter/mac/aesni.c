@@ -13,6 +13,9 @@ typedef __m128i vector;
 #define vector_shuffle              _mm_shuffle_epi8
 #define vector_blend                _mm_blendv_epi8
 #define vector_greater              _mm_cmpgt_epi8
+#define vector_equal                _mm_cmpeq_epi8
+#define vector_load(blocks)         _mm_loadu_si128((const void *)(blocks))
+#define vector_places               _mm_setzero_si128()
 #define vector_add_bytes            _mm_add_epi8
 #define vector_shift_left           _mm_slli_epi64
 #define vector_repeat(block)        (block)

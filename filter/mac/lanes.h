@@ -16,8 +16,10 @@
 enum {
     VECTORS = 8, /* AES takes 4 cycles, and up to 2 can start in each */
     LANES = VECTORS * BLOCKS_PER_VECTOR,
+    ALL_LANES = (1 << LANES) - 1,
     LAST_ROUND = MAC_ROUND_KEYS - 1,
     LENGTH_RANKS = 16,
+    READ_AHEAD = 128, /* bytes */
 };
 
 /* Unrolled, so that the state stays in registers. */
@@ -34,7 +36,6 @@ struct group {
     union row round_key[MAC_ROUND_KEYS];
     union row state;
     union row subkey; /* AES(key, 0), from which CMAC's two subkeys come */
-    const struct mac_job *job[LANES];
 };
 
 /* What the jobs still have to absorb before their last blocks. Job numbers are bits. */
@@ -104,34 +105,69 @@ LANES_INLINE void encrypt_under_own_keys(vector state[VECTORS], const union row 
         state[v] = vector_last_round(state[v], round_key[LAST_ROUND].vectors[v]);
 }
 
-/* Absorbs the blocks from offset `from` to offset `to` of each lane's address. */
+/* Absorbs as many blocks from each lane's address. */
 LANES_INLINE void absorb(vector state[VECTORS], const union row *round_key,
-                         const uintptr_t address[LANES], size_t from, size_t to)
+                         const uint8_t *const address[LANES], size_t blocks, bool read_ahead)
 {
-    for (size_t offset = from; offset < to; offset += MAC_BLOCK) {
+    for (size_t offset = 0; offset < blocks * MAC_BLOCK; offset += MAC_BLOCK) {
 #define BLOCK(lane) (address[lane] + offset)
+        /* A line is four blocks, so each step prefetches for a quarter of the lanes. */
+        size_t quarter = offset / MAC_BLOCK % 4 * (LANES / 4);
+        if (read_ahead)
+#pragma GCC unroll 4
+            for (size_t i = 0; i < LANES / 4; i++)
+                __builtin_prefetch(BLOCK(quarter + i) + READ_AHEAD);
         EACH_VECTOR (v)
             state[v] ^= vector_gather(BLOCK, FIRST_LANE(v));
         encrypt_under_own_keys(state, round_key);
     }
 }
 
-/* The payload's blocks but the last, which is never empty. */
-LANES_INLINE uint32_t inner_blocks(const struct mac_job *job)
+/* A 16-bit number for each lane, in two registers. With eight lanes the two are the same. */
+struct counts {
+    __m128i low, high;
+};
+
+LANES_INLINE struct counts load_counts(const uint16_t *counts)
 {
-    return (job->payload_size - (job->payload_size != 0)) / MAC_BLOCK;
+    return (struct counts){_mm_loadu_si128((const void *)counts),
+                           _mm_loadu_si128((const void *)(counts + LANES - 8))};
 }
 
-LANES_INLINE void make_sender_keys(struct group *group, bool one_verifier_key)
+LANES_INLINE uint16_t least(struct counts counts)
 {
+    return (uint16_t)_mm_cvtsi128_si32(_mm_minpos_epu16(_mm_min_epu16(counts.low, counts.high)));
+}
+
+LANES_INLINE uint32_t lanes_at(struct counts counts, uint16_t value)
+{
+    __m128i wanted = _mm_set1_epi16((short)value);
+    __m128i hits =
+        _mm_packs_epi16(_mm_cmpeq_epi16(counts.low, wanted), _mm_cmpeq_epi16(counts.high, wanted));
+    return (uint32_t)_mm_movemask_epi8(hits) & ALL_LANES;
+}
+
+/* A payload's blocks but the last, which is never empty. */
+LANES_INLINE uint32_t inner_blocks(uint32_t size)
+{
+    return (size - (size != 0)) / MAC_BLOCK;
+}
+
+LANES_INLINE void make_sender_keys(struct group *group, const struct mac_jobs *jobs, size_t first)
+{
+    const struct mac_key *const *verifier_keys = jobs->keys + first;
+    uintptr_t differences = 0;
+#pragma GCC unroll 16
+    for (int lane = 1; lane < LANES; lane++)
+        differences |= (uintptr_t)verifier_keys[lane] ^ (uintptr_t)verifier_keys[0];
+
     vector key[VECTORS];
-#define TOKEN(lane) (group->job[lane]->payload + group->job[lane]->payload_size)
     EACH_VECTOR (v)
-        key[v] = vector_gather(TOKEN, FIRST_LANE(v));
-    if (one_verifier_key) {
-        encrypt_under_one_key(key, group->job[0]->key);
+        key[v] = vector_load(jobs->tokens + first + FIRST_LANE(v));
+    if (!differences) {
+        encrypt_under_one_key(key, verifier_keys[0]);
     } else {
-#define VERIFIER_KEY(lane) (group->job[lane]->key->round + r)
+#define VERIFIER_KEY(lane) (verifier_keys[lane]->round + r)
         for (int r = 0; r < MAC_ROUND_KEYS; r++)
             EACH_VECTOR (v)
                 group->round_key[r].vectors[v] = vector_gather(VERIFIER_KEY, FIRST_LANE(v));
@@ -144,58 +180,57 @@ LANES_INLINE void make_sender_keys(struct group *group, bool one_verifier_key)
             group->round_key[r].vectors[v] = key[v] = next_round_key(key[v], r);
 }
 
-/* With no payload, the header's second block is the message's last and must wait. */
-LANES_INLINE void absorb_header(struct group *group, vector state[VECTORS], uint32_t empty_lanes)
+/* With no payload, the header's second block is the message's last, and must wait. */
+LANES_INLINE void absorb_header(struct group *group, vector state[VECTORS],
+                                const struct mac_jobs *jobs, size_t first, uint32_t empty_lanes)
 {
-    union row first, second;
-#define HEADER_START(lane) (&group->job[lane]->header)
-#define HEADER_END(lane)   ((const uint8_t *)&group->job[lane]->header + MAC_BLOCK)
+    union row halfway;
+#define HEADER_START(lane) &jobs->headers[first + (lane)]
+#define HEADER_END(lane)   ((const uint8_t *)HEADER_START(lane) + MAC_BLOCK)
+
     EACH_VECTOR (v)
         state[v] = vector_gather(HEADER_START, FIRST_LANE(v));
     encrypt_under_own_keys(state, group->round_key);
     EACH_VECTOR (v) {
-        first.vectors[v] = state[v];
+        halfway.vectors[v] = state[v];
         state[v] ^= vector_gather(HEADER_END, FIRST_LANE(v));
     }
     encrypt_under_own_keys(state, group->round_key);
     if (!empty_lanes)
         return;
     EACH_VECTOR (v)
-        second.vectors[v] = state[v];
+        group->state.vectors[v] = state[v];
     for (; empty_lanes; empty_lanes &= empty_lanes - 1)
-        second.lanes[__builtin_ctz(empty_lanes)] = first.lanes[__builtin_ctz(empty_lanes)];
+        group->state.lanes[__builtin_ctz(empty_lanes)] = halfway.lanes[__builtin_ctz(empty_lanes)];
     EACH_VECTOR (v)
-        state[v] = second.vectors[v];
+        state[v] = group->state.vectors[v];
 }
 
-LANES_INLINE void postpone(struct backlog *backlog, size_t number, const struct mac_job *job,
+LANES_INLINE void postpone(struct backlog *backlog, const struct mac_jobs *jobs, size_t number,
                            uint32_t done)
 {
-    uint32_t blocks = inner_blocks(job) - done;
+    uint32_t blocks = inner_blocks(jobs->sizes[number]) - done;
     uint32_t rank = blocks / 8 < LENGTH_RANKS ? blocks / 8 : LENGTH_RANKS - 1;
     backlog->blocks[number] = (uint16_t)blocks;
-    backlog->next[number] = job->payload + (size_t)done * MAC_BLOCK;
+    backlog->next[number] = jobs->payloads[number] + (size_t)done * MAC_BLOCK;
     backlog->waiting[rank] |= (uint64_t)(blocks != 0) << number;
     backlog->ranks |= (uint32_t)(blocks != 0) << rank;
 }
 
-/* Takes the jobs from `first` on. Lanes past the last job repeat it. */
-static LANES_TARGET void start_group(struct group *group, const struct mac_job *jobs, size_t first,
+LANES_INLINE void prefetch_quarter(const struct mac_jobs *jobs, size_t first, size_t quarter)
+{
+#pragma GCC unroll 4
+    for (size_t i = 0; i < LANES / 4; i++)
+        __builtin_prefetch(jobs->wanted[first + quarter * (LANES / 4) + i], 1);
+}
+
+/* Takes the jobs from `first` on. */
+static LANES_TARGET void start_group(struct group *group, const struct mac_jobs *jobs, size_t first,
                                      size_t count, struct backlog *backlog)
 {
-    uintptr_t payload[LANES], other_keys = 0;
-    uint32_t shortest = UINT32_MAX, longest = 0, empty_lanes = 0;
-    for (size_t lane = 0; lane < LANES; lane++) {
-        const struct mac_job *job = &jobs[first + lane < count ? first + lane : count - 1];
-        group->job[lane] = job;
-        payload[lane] = (uintptr_t)job->payload;
-        other_keys |= (uintptr_t)job->key ^ (uintptr_t)jobs[first].key;
-        empty_lanes |= (uint32_t)(job->payload_size == 0) << lane;
-        shortest = inner_blocks(job) < shortest ? inner_blocks(job) : shortest;
-        longest = inner_blocks(job) > longest ? inner_blocks(job) : longest;
-    }
-    make_sender_keys(group, other_keys == 0);
-
+    prefetch_quarter(jobs, first, 0);
+    make_sender_keys(group, jobs, first);
+    prefetch_quarter(jobs, first, 1);
     vector state[VECTORS];
     EACH_VECTOR (v)
         state[v] = repeat_byte(0);
@@ -203,28 +238,29 @@ static LANES_TARGET void start_group(struct group *group, const struct mac_job *
     EACH_VECTOR (v)
         group->subkey.vectors[v] = state[v];
 
-    absorb_header(group, state, empty_lanes);
-    absorb(state, group->round_key, payload, 0, (size_t)shortest * MAC_BLOCK);
+    struct counts sizes = load_counts(jobs->sizes + first);
+    uint16_t shortest = least(sizes);
+    uint32_t shared = inner_blocks(shortest);
+    prefetch_quarter(jobs, first, 2);
+    absorb_header(group, state, jobs, first, lanes_at(sizes, 0));
+    prefetch_quarter(jobs, first, 3);
+    absorb(state, group->round_key, jobs->payloads + first, shared,
+           shared > READ_AHEAD / MAC_BLOCK);
     EACH_VECTOR (v)
         group->state.vectors[v] = state[v];
 
-    if (longest > shortest)
-        for (size_t number = first; number < count && number < first + LANES; number++)
-            postpone(backlog, number, &jobs[number], shortest);
+    for (uint32_t longer = ALL_LANES ^ lanes_at(sizes, shortest); longer; longer &= longer - 1)
+        if (first + (size_t)__builtin_ctz(longer) < count)
+            postpone(backlog, jobs, first + (size_t)__builtin_ctz(longer), shared);
 }
 
-/* Lanes that take jobs from the backlog. All have absorbed `offset` bytes, so a lane's address is
- * that far before its next block. */
+/* Lanes that take jobs from the backlog. */
 struct pool {
     union row round_key[MAC_ROUND_KEYS];
     union row state;
-    uintptr_t address[LANES];
-    union {
-        __m128i eights[LANES / 8];
-        uint16_t lanes[LANES];
-    } blocks_left;
+    const uint8_t *next[LANES];
+    uint16_t blocks_left[LANES];
     __m128i *home[LANES]; /* where the state goes back to */
-    size_t offset;
     uint32_t busy;
 };
 
@@ -234,8 +270,8 @@ LANES_INLINE void refill(struct pool *pool, int lane, struct group *groups, stru
     static uint8_t nothing[UINT16_MAX + 1]; /* for an idle lane to read while any packet lasts */
     if (!backlog->ranks) {
         pool->busy &= ~(1U << lane);
-        pool->address[lane] = (uintptr_t)nothing - pool->offset;
-        pool->blocks_left.lanes[lane] = UINT16_MAX;
+        pool->next[lane] = nothing;
+        pool->blocks_left[lane] = UINT16_MAX;
         return;
     }
     int rank = 31 - __builtin_clz(backlog->ranks);
@@ -249,35 +285,31 @@ LANES_INLINE void refill(struct pool *pool, int lane, struct group *groups, stru
         pool->round_key[r].lanes[lane] = group->round_key[r].lanes[number % LANES];
     pool->home[lane] = &group->state.lanes[number % LANES];
     pool->state.lanes[lane] = *pool->home[lane];
-    pool->address[lane] = (uintptr_t)backlog->next[number] - pool->offset;
-    pool->blocks_left.lanes[lane] = backlog->blocks[number];
+    pool->next[lane] = backlog->next[number];
+    pool->blocks_left[lane] = backlog->blocks[number];
 }
 
 /* Runs until some lane is dry, and returns those that are. */
 LANES_INLINE uint32_t run_pool(struct pool *pool)
 {
-    __m128i *left = pool->blocks_left.eights, *last = &left[LANES / 8 - 1];
-    uint16_t steps = (uint16_t)_mm_cvtsi128_si32(_mm_minpos_epu16(_mm_min_epu16(*left, *last)));
-    for (int i = 0; i < LANES / 8; i++)
-        left[i] = _mm_sub_epi16(left[i], _mm_set1_epi16((short)steps));
-    __m128i zero = _mm_setzero_si128();
-    int dry = _mm_movemask_epi8(
-        _mm_packs_epi16(_mm_cmpeq_epi16(*left, zero), _mm_cmpeq_epi16(*last, zero)));
-
+    struct counts left = load_counts(pool->blocks_left);
+    uint16_t steps = least(left);
     vector state[VECTORS];
-    size_t from = pool->offset;
-    pool->offset += (size_t)steps * MAC_BLOCK;
     EACH_VECTOR (v)
         state[v] = pool->state.vectors[v];
-    absorb(state, pool->round_key, pool->address, from, pool->offset);
+    absorb(state, pool->round_key, pool->next, steps, true);
     EACH_VECTOR (v)
         pool->state.vectors[v] = state[v];
-    return (uint32_t)dry & pool->busy;
+    for (int lane = 0; lane < LANES; lane++) {
+        pool->blocks_left[lane] -= steps;
+        pool->next[lane] += (size_t)steps * MAC_BLOCK;
+    }
+    return lanes_at(left, steps);
 }
 
 static LANES_TARGET void even_out(struct group *groups, struct backlog *backlog)
 {
-    struct pool pool = {.busy = (1U << LANES) - 1};
+    struct pool pool = {.busy = ALL_LANES};
     for (int lane = 0; lane < LANES; lane++)
         refill(&pool, lane, groups, backlog);
     while (pool.busy) {
@@ -289,40 +321,45 @@ static LANES_TARGET void even_out(struct group *groups, struct backlog *backlog)
     }
 }
 
-/* Reading a whole block at the payload's end is safe, since the trailer follows. */
-LANES_INLINE const uint8_t *last_block(const struct mac_job *job)
+static LANES_TARGET void finish_group(const struct group *group, const struct mac_jobs *jobs,
+                                      size_t first, struct mac_block *tags)
 {
-    const uint8_t *in_payload = job->payload + (size_t)inner_blocks(job) * MAC_BLOCK;
-    return job->payload_size ? in_payload : (const uint8_t *)&job->header + MAC_BLOCK;
-}
+    /* A byte for each lane: how much of its last block is message, where 0 means all. */
+    struct counts sizes = load_counts(jobs->sizes + first);
+    __m128i in_block = _mm_set1_epi16(MAC_BLOCK - 1);
+    vector rests = vector_repeat(_mm_packus_epi16(sizes.low & in_block, sizes.high & in_block));
+    vector positions = repeat_words(0x0706050403020100, 0x0f0e0d0c0b0a0908);
 
-static LANES_TARGET void finish_group(const struct group *group, struct mac_block *tags)
-{
-    /* From N bytes in, a window on this is 0xff for the message's bytes when N are missing, then
-     * the padding's first byte without its top bit, then zeros. */
-    static const uint64_t window[] = {UINT64_MAX, UINT64_MAX, 0x40, 0};
     vector state[VECTORS];
-#define LAST_BLOCK(lane) last_block(group->job[lane])
-#define WINDOW(lane)     ((const uint8_t *)window + -group->job[lane]->payload_size % MAC_BLOCK)
+#define LAST_BLOCK(lane) jobs->last_blocks[first + (lane)]
     EACH_VECTOR (v) {
-        vector shape = vector_gather(WINDOW, FIRST_LANE(v));
-        vector padding = vector_add_bytes(shape, shape);
-        vector block = vector_blend(padding, vector_gather(LAST_BLOCK, FIRST_LANE(v)), shape);
-        vector whole = vector_shuffle(shape, repeat_byte(MAC_BLOCK - 1));
+        vector lane = vector_add_bytes(vector_places, repeat_byte(v * BLOCKS_PER_VECTOR));
+        vector rest = vector_shuffle(rests, lane), block = vector_gather(LAST_BLOCK, FIRST_LANE(v));
+        vector padded = (block & vector_greater(rest, positions)) |
+                        (repeat_byte(0x80) & vector_equal(rest, positions));
         vector subkey = doubled(group->subkey.vectors[v]);
-        state[v] = group->state.vectors[v] ^ block ^ vector_blend(doubled(subkey), subkey, whole);
+        state[v] = group->state.vectors[v] ^ vector_blend(padded ^ doubled(subkey), block ^ subkey,
+                                                          vector_equal(rest, repeat_byte(0)));
     }
     encrypt_under_own_keys(state, group->round_key);
     EACH_VECTOR (v)
-        __builtin_memcpy(tags + FIRST_LANE(v), &state[v], sizeof(vector));
+        __builtin_memcpy(tags + first + FIRST_LANE(v), &state[v], sizeof(vector));
 }
 
 /* The sender keys stay on the stack until the next burst overwrites them. Wiping them would protect
  * nothing: the verifier key that they come from is in the same memory. */
-static LANES_TARGET void tag_jobs(struct mac *mac, const struct mac_job *jobs, size_t count,
+static LANES_TARGET void tag_jobs(struct mac *mac, struct mac_jobs *jobs, size_t count,
                                   struct mac_block *tags)
 {
     (void)mac;
+    /* The last group's spare lanes need something to read. */
+    for (size_t spare = count; spare % LANES; spare++) {
+        jobs->sizes[spare] = jobs->sizes[count - 1];
+        jobs->payloads[spare] = jobs->payloads[count - 1];
+        jobs->last_blocks[spare] = jobs->last_blocks[count - 1];
+        jobs->wanted[spare] = jobs->wanted[count - 1];
+        jobs->keys[spare] = jobs->keys[count - 1];
+    }
     struct group groups[MAC_BURST / LANES];
     struct backlog backlog;
     backlog.ranks = 0;
@@ -332,7 +369,7 @@ static LANES_TARGET void tag_jobs(struct mac *mac, const struct mac_job *jobs, s
     if (backlog.ranks)
         even_out(groups, &backlog);
     for (size_t first = 0; first < count; first += LANES)
-        finish_group(&groups[first / LANES], tags + first);
+        finish_group(&groups[first / LANES], jobs, first, tags);
 }
 
 static LANES_TARGET void encrypt_blocks(struct mac *mac, const struct mac_key *key,

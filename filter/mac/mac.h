@@ -23,13 +23,34 @@ struct mac_key {
     struct mac_block round[MAC_ROUND_KEYS];
 };
 
-/* One packet's work: the CMAC of `header` and the payload, under AES(key, token). */
-struct mac_job {
-    _Alignas(32) struct as_mac_header header;
-    const struct mac_key *key;
-    const uint8_t *payload; /* the token follows it */
-    uint32_t payload_size;
+/* A burst's jobs: for each, the CMAC of a header and a payload under AES(key, token). An array for
+ * each field lets an engine load neighbours together. */
+struct mac_jobs {
+    _Alignas(64) struct mac_block tokens[MAC_BURST];
+    struct as_mac_header headers[MAC_BURST];
+    uint16_t sizes[MAC_BURST];
+    const uint8_t *payloads[MAC_BURST];
+    const void *last_blocks[MAC_BURST];
+    const struct mac_key *keys[MAC_BURST];
+    /* A cache line that the caller will need next. The engine prefetches a few at a time
+     * as it works, because a CPU drops prefetches that come all at once. */
+    void *wanted[MAC_BURST];
 };
+
+/* Sets job number `n`, all but its header and its wanted line, for a payload that `trailer`
+ * directly follows. */
+AS_INLINE void mac_set_job(struct mac_jobs *jobs, size_t n, const struct mac_key *key,
+                           const uint8_t *payload, const struct as_trailer *trailer)
+{
+    size_t size = (size_t)((const uint8_t *)trailer - payload);
+    __builtin_memcpy(&jobs->tokens[n], &trailer->token, MAC_BLOCK);
+    jobs->sizes[n] = (uint16_t)size;
+    jobs->payloads[n] = payload;
+    /* Reading a whole block at the payload's end is safe, since the trailer follows. */
+    jobs->last_blocks[n] = size ? payload + (size - 1) / MAC_BLOCK * MAC_BLOCK
+                                : (const uint8_t *)&jobs->headers[n] + MAC_BLOCK;
+    jobs->keys[n] = key;
+}
 
 /* One thread's state. */
 struct mac {
@@ -42,7 +63,7 @@ struct mac {
     EVP_MAC_CTX *cmac;
 };
 
-/* Each call takes from 1 to MAC_BURST items. Arrays of blocks have room for MAC_BURST, and what
+/* Each call takes from 1 to MAC_BURST items. Arrays have room for MAC_BURST, and what
  * lies past `count` may be overwritten. */
 struct mac_engine {
     const char *name;
@@ -50,7 +71,7 @@ struct mac_engine {
     /* Encrypts each block in place. */
     void (*encrypt)(struct mac *mac, const struct mac_key *key, struct mac_block *blocks,
                     size_t count);
-    void (*tag)(struct mac *mac, const struct mac_job *jobs, size_t count, struct mac_block *tags);
+    void (*tag)(struct mac *mac, struct mac_jobs *jobs, size_t count, struct mac_block *tags);
 };
 
 extern const struct mac_engine mac_vaes, mac_aesni, mac_openssl;

@@ -45,22 +45,21 @@ static EVP_MAC_CTX *new_cmac(void)
     return cmac;
 }
 
-static void tag_jobs(struct mac *mac, const struct mac_job *jobs, size_t count,
-                     struct mac_block *tags)
+static void tag_jobs(struct mac *mac, struct mac_jobs *jobs, size_t count, struct mac_block *tags)
 {
     uint8_t sender_key[AS_KEY_SIZE];
     if (!mac->cmac)
         mac->cmac = new_cmac();
     for (size_t i = 0; i < count; i++) {
-        const struct mac_job *job = &jobs[i];
-        encrypt_with(&mac->derive, job->key, job->payload + job->payload_size, sender_key,
+        encrypt_with(&mac->derive, jobs->keys[i], jobs->tokens[i].bytes, sender_key,
                      sizeof sender_key);
-        crypto_require(
-            EVP_MAC_init(mac->cmac, sender_key, sizeof sender_key, NULL) &&
-                EVP_MAC_update(mac->cmac, (const uint8_t *)&job->header, sizeof job->header) &&
-                EVP_MAC_update(mac->cmac, job->payload, job->payload_size) &&
-                EVP_MAC_final(mac->cmac, tags[i].bytes, NULL, MAC_BLOCK),
-            "CMAC");
+        __builtin_prefetch(jobs->wanted[i], 1);
+        crypto_require(EVP_MAC_init(mac->cmac, sender_key, sizeof sender_key, NULL) &&
+                           EVP_MAC_update(mac->cmac, (const uint8_t *)&jobs->headers[i],
+                                          sizeof *jobs->headers) &&
+                           EVP_MAC_update(mac->cmac, jobs->payloads[i], jobs->sizes[i]) &&
+                           EVP_MAC_final(mac->cmac, tags[i].bytes, NULL, MAC_BLOCK),
+                       "CMAC");
     }
     OPENSSL_cleanse(sender_key, sizeof sender_key);
 }

@@ -48,10 +48,13 @@ struct as_address {
 
 #define AS_IPV4_OFFSET 12
 
+/* Composed in a register and stored once: a load that spans several stores stalls the CPU. */
 AS_INLINE void as_address_from_ipv4(struct as_address *address, const void *ipv4)
 {
-    *address = (struct as_address){{[10] = 0xff, [11] = 0xff}};
-    __builtin_memcpy(address->bytes + AS_IPV4_OFFSET, ipv4, 4);
+    uint32_t last;
+    __builtin_memcpy(&last, ipv4, sizeof last);
+    uint32_t __attribute__((vector_size(16))) words = {0, 0, AS_SWAP(32, 0xffff), last};
+    __builtin_memcpy(address, &words, sizeof words);
 }
 
 AS_INLINE bool as_address_is_ipv4(const struct as_address *address)

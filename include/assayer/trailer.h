@@ -95,11 +95,10 @@ AS_INLINE bool as_tail_matches(const struct as_tail *tail, uint32_t size)
            as_get16(&tail->length) + sizeof(struct as_trailer) == size;
 }
 
-AS_INLINE void as_mac_header_fill(struct as_mac_header *header,
-                                  const struct as_address *destination, uint8_t protocol,
-                                  uint16_t port, const struct as_stamp *stamp)
+AS_INLINE void as_mac_header_fill(struct as_mac_header *header, struct as_address destination,
+                                  uint8_t protocol, uint16_t port, const struct as_stamp *stamp)
 {
-    header->destination = *destination;
+    header->destination = destination;
     header->stamp = *stamp;
     header->protocol = protocol;
     as_put16(&header->port, port);

@@ -12,13 +12,14 @@ enum {
 static uint8_t *build_ip(struct packet *packet, const struct blueprint *blueprint, uint16_t size)
 {
     const struct as_address *source = &blueprint->source.address;
+    const struct as_address *destination = &blueprint->destination.address;
     if (packet->version == 6) {
         struct as_ipv6 *ip = (struct as_ipv6 *)packet->ip;
         *ip = (struct as_ipv6){.version = 6 << 4,
                                .protocol = packet->protocol,
                                .hops = HOP_LIMIT,
                                .source = *source,
-                               .destination = packet->destination};
+                               .destination = *destination};
         as_put16(&ip->length, size);
         return (uint8_t *)(ip + 1);
     }
@@ -28,7 +29,7 @@ static uint8_t *build_ip(struct packet *packet, const struct blueprint *blueprin
     as_put16(&ip->length, (uint16_t)(sizeof *ip + size));
     as_put16(&ip->fragment, AS_IPV4_DONT_FRAGMENT);
     memcpy(ip->source, source->bytes + AS_IPV4_OFFSET, sizeof ip->source);
-    memcpy(ip->destination, packet->destination.bytes + AS_IPV4_OFFSET, sizeof ip->destination);
+    memcpy(ip->destination, destination->bytes + AS_IPV4_OFFSET, sizeof ip->destination);
     return (uint8_t *)(ip + 1);
 }
 
@@ -61,7 +62,6 @@ void packet_build(struct packet *packet, uint8_t *buffer, const struct blueprint
     as_put16(&link->type, ipv4 ? AS_ETHER_IPV4 : AS_ETHER_IPV6);
     *packet = (struct packet){
         .ip = (uint8_t *)(link + 1),
-        .destination = blueprint->destination.address,
         .version = ipv4 ? 4 : 6,
         .protocol = blueprint->protocol == AS_ICMP && !ipv4 ? AS_ICMPV6 : blueprint->protocol,
         .payload_size = (uint32_t)blueprint->payload.size,

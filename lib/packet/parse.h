@@ -21,7 +21,6 @@ struct frame {
 struct packet {
     struct as_pppoe *pppoe; /* NULL without PPPoE */
     uint8_t *ip;
-    struct as_address destination;
     uint8_t version, protocol;
     /* The rest is set only for a whole TCP, UDP or ICMP packet that is no fragment and has no IP
      * options or extension headers. Otherwise `transport` is NULL. */
@@ -71,7 +70,6 @@ AS_INLINE bool packet_parse_ipv4(struct packet *packet, uint32_t available)
     const struct as_ipv4 *ip = (const struct as_ipv4 *)packet->ip;
     if (available < sizeof *ip || ip->version >> 4 != 4)
         return false;
-    as_address_from_ipv4(&packet->destination, ip->destination);
     packet->protocol = ip->protocol;
     uint32_t length = as_get16(&ip->length);
     if (ip->version == AS_IPV4_NO_OPTIONS && !(as_get16(&ip->fragment) & AS_IPV4_FRAGMENT) &&
@@ -85,7 +83,6 @@ AS_INLINE bool packet_parse_ipv6(struct packet *packet, uint32_t available)
     const struct as_ipv6 *ip = (const struct as_ipv6 *)packet->ip;
     if (available < sizeof *ip || ip->version >> 4 != 6)
         return false;
-    packet->destination = ip->destination;
     packet->protocol = ip->protocol;
     if (as_get16(&ip->length) <= available - sizeof *ip)
         packet_parse_transport(packet, packet->ip + sizeof *ip, as_get16(&ip->length));
@@ -140,6 +137,22 @@ AS_INLINE uint32_t packet_transport_size(const struct packet *packet)
 AS_INLINE uint32_t packet_ip_size(const struct packet *packet)
 {
     return (uint32_t)(packet->payload - packet->ip) + packet->payload_size;
+}
+
+/* The destination's 4 or 16 bytes, in the IP header. */
+AS_INLINE const uint8_t *packet_destination_bytes(const struct packet *packet)
+{
+    return packet->ip + (packet->version == 4 ? offsetof(struct as_ipv4, destination)
+                                              : offsetof(struct as_ipv6, destination));
+}
+
+AS_INLINE struct as_address packet_destination(const struct packet *packet)
+{
+    if (packet->version == 6)
+        return ((const struct as_ipv6 *)packet->ip)->destination;
+    struct as_address destination;
+    as_address_from_ipv4(&destination, packet_destination_bytes(packet));
+    return destination;
 }
 
 struct as_address packet_source(const struct packet *packet);

@@ -28,15 +28,20 @@ struct routes {
 bool routes_build(struct routes *routes, struct route *list, size_t count, struct error *error);
 void routes_free(struct routes *routes);
 
-AS_INLINE uint16_t routes_find(const struct routes *routes, const struct as_address *address)
+/* `next` is an address as it lies in an IP header: 4 bytes, or 16. */
+AS_INLINE uint16_t routes_find_bytes(const struct routes *routes, bool ipv4, const uint8_t *next)
 {
-    bool ipv4 = as_address_is_ipv4(address);
-    const uint8_t *next = address->bytes + (ipv4 ? AS_IPV4_OFFSET : 0);
     uint32_t entry =
         routes->entries[(ipv4 ? 0 : ROUTES_ROOT_SIZE) + as_get16((const as_be16 *)next)];
     for (next += 2; entry > ROUTE_NONE; next++)
         entry = routes->entries[entry + *next];
     return (uint16_t)entry;
+}
+
+AS_INLINE uint16_t routes_find(const struct routes *routes, const struct as_address *address)
+{
+    bool ipv4 = as_address_is_ipv4(address);
+    return routes_find_bytes(routes, ipv4, address->bytes + (ipv4 ? AS_IPV4_OFFSET : 0));
 }
 
 #endif

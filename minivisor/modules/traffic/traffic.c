@@ -115,7 +115,7 @@ enum traffic_status traffic_annotate(struct traffic_module *module, uint32_t slo
     as_put32(&stamp.nonce, slot->nonce++);
 
     struct as_mac_header header;
-    as_mac_header_fill(&header, &packet->destination, packet->protocol, packet->port, &stamp);
+    as_mac_header_fill(&header, packet->destination, packet->protocol, packet->port, &stamp);
     *trailer = (struct as_trailer){slot->token, stamp, .tail = as_tail_for(packet->payload_size)};
     cmac_tag(&slot->cmac, &header, packet->payload, packet->payload_size, trailer->tag);
     return TRAFFIC_OK;
