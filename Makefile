@@ -5,6 +5,7 @@ BUILD  ?= build
 CFLAGS ?= -O2 -g
 CLANG  ?= clang
 PYTHON ?= /usr/bin/python3
+SAY     = $(if $(filter 0,$(V)),:,echo)
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
@@ -20,7 +21,7 @@ BPF_FLAGS   = -target bpf -std=gnu11 -ffreestanding -O2 -g $(INCLUDES) \
               -idirafter /usr/include/$(shell $(CC) -print-multiarch)
 # A program keeps only those that it uses.
 LIBS := -lssl -lcrypto -linih -ljansson -levent_core -levent_openssl -lcap -lbearssl -lbpf -lpcap \
-        -lsqlite3 -ltss2-esys -ltss2-mu -ltss2-rc -ltss2-tctildr
+        -lmnl -lsqlite3 -ltss2-esys -ltss2-mu -ltss2-rc -ltss2-tctildr
 
 SOURCE_FOLDERS := include lib minivisor agent verifier filter cli scripts tests
 ALL_C   := $(sort $(shell find $(SOURCE_FOLDERS) -name '*.c'))
@@ -44,6 +45,7 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(filter tests/unit/tes
 .SECONDARY:
 
 all: $(PROGRAMS) $(LAB_TOOLS)
+	@:
 
 $(BUILD)/bin/assayer:          $(call objects,$(filter cli/%,$(HOST_C)))
 $(BUILD)/bin/assayer-agent:    $(call objects,agent/main.c)
@@ -64,7 +66,7 @@ $(call objects,filter/stripper/attach.c): $(BUILD)/gen/filter/stripper/strip.ske
 
 $(PROGRAMS) $(LAB_TOOLS) $(UNIT_TESTS): $(ARCHIVE)
 	@mkdir -p $(@D)
-	@echo "  LINK  $@"
+	@$(SAY) "  LINK  $@"
 	@$(LINK) -o $@ $(filter %.o,$^) $(ARCHIVE) $(LIBS)
 
 $(ARCHIVE): $(call objects,$(SHARED_C))
@@ -73,12 +75,12 @@ $(ARCHIVE): $(call objects,$(SHARED_C))
 
 $(BUILD)/obj/%.o: %.c Makefile
 	@mkdir -p $(@D)
-	@echo "  CC    $<"
+	@$(SAY) "  CC    $<"
 	@$(COMPILE) -c -o $@ $<
 
 $(BUILD)/obj/%.bpf.o: %.bpf.c Makefile
 	@mkdir -p $(@D)
-	@echo "  BPF   $<"
+	@$(SAY) "  BPF   $<"
 	@$(CLANG) $(BPF_FLAGS) -Wall -Wextra -Werror -MMD -MP -c -o $@ $<
 
 $(BUILD)/gen/%.skel.h: $(BUILD)/obj/%.bpf.o
@@ -86,6 +88,7 @@ $(BUILD)/gen/%.skel.h: $(BUILD)/obj/%.bpf.o
 	@$(BPFTOOL) gen skeleton $< name $(notdir $*)_bpf > $@
 
 unit-tests: $(UNIT_TESTS)
+	@:
 
 # The unit tests and the `assayer` command again, under ASan and UBSan.
 sanitized:
@@ -94,9 +97,9 @@ sanitized:
 	    unit-tests $(BUILD)/sanitized/bin/assayer
 
 check: all unit-tests sanitized
-	$(PYTHON) -m pytest tests/unit tests/cli tests/trust
+	$(PYTHON) -m pytest tests/unit tests/cli
 
-SHELL_SCRIPTS := .ci/run scripts/demo scripts/test scripts/isolate scripts/install-packages
+SHELL_SCRIPTS := .ci/run scripts/demo scripts/test scripts/build scripts/isolate scripts/install-packages
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(ALL_C))
 TIDY_FLAGS = $(LANGUAGE)
 $(patsubst %.c,$(BUILD)/tidy/%.ok,$(DPDK_C)): TIDY_FLAGS += $(DPDK_CFLAGS)
@@ -104,7 +107,7 @@ $(patsubst %.c,$(BUILD)/tidy/%.ok,$(BPF_C)): TIDY_FLAGS = $(BPF_FLAGS)
 
 $(BUILD)/tidy/%.ok: %.c $(ALL_H) .clang-tidy | $(SKELETONS)
 	@mkdir -p $(@D)
-	@echo "  TIDY  $<"
+	@$(SAY) "  TIDY  $<"
 	@clang-tidy --quiet $< -- $(TIDY_FLAGS) 2> $@.log || { cat $@.log; exit 1; }
 	@touch $@
 

@@ -9,6 +9,7 @@
 enum {
     AS_EXPERIMENT_ID = 0x4153, /* "AS", in the shared experimental option of RFC 6994 */
     AS_KNOWN_SCHEMES = 1 << AS_SCHEME_SYMMETRIC,
+    AS_PROBE_TRUST_MS = 30000, /* how long an agent goes by an answer to a probe */
 };
 
 /* A TCP option on each annotated segment. No application can write a TCP header, so the stripper

@@ -19,6 +19,7 @@ enum {
 
     AS_IPV4_NO_OPTIONS = 0x45,
     AS_IPV4_DONT_FRAGMENT = 0x4000,
+    AS_IPV4_OFFSET_BITS = 0x1fff,
     AS_IPV4_FRAGMENT = 0x3fff, /* the offset, and "more fragments" */
 
     AS_ICMP = 1,

@@ -115,7 +115,7 @@ AS_INLINE uint8_t as_digest_encode(uint64_t count)
     if (count == UINT64_MAX)
         return UINT8_MAX;
     int zeros = __builtin_clzll(count + 1);
-    int code = 4 * (63 - zeros);
+    unsigned code = 4 * (63 - (unsigned)zeros);
     for (size_t q = 0; q < AS_COUNT(quarter); q++)
         code += (count + 1) << zeros > quarter[q];
     return code > UINT8_MAX ? UINT8_MAX : (uint8_t)code;

@@ -149,6 +149,13 @@ bool value_duration(const char *text, void *field, struct error *error)
     return store_whole(number, text, field, error);
 }
 
+bool value_lifetime(const char *text, void *field, struct error *error)
+{
+    const uint64_t *ms = field, second = 1000, year = second * 60 * 60 * 24 * 366;
+    return value_duration(text, field, error) &&
+           ((*ms >= second && *ms <= year) || fail(error, "'%s' is not from 1 s to 366 d", text));
+}
+
 bool value_share(const char *text, void *field, struct error *error)
 {
     static const struct unit units[] = {{"%", 0.01}, {0}};

@@ -1,14 +1,17 @@
 #include "lib/daemon/daemon.h"
 
 #include <errno.h>
+#include <grp.h>
 #include <pwd.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/capability.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "lib/base/log.h"
 #include "lib/config/arguments.h"
 #include "lib/config/values.h"
 
@@ -27,10 +30,10 @@ void daemon_arguments(const char *summary, int argc, char **argv, struct daemon_
     arguments_parse(&(struct usage){name, summary, example, settings}, argc, argv, options);
 }
 
-int daemon_checked(const struct daemon_options *options)
+bool daemon_checked(const struct daemon_options *options)
 {
     printf("%s is valid\n", options->config);
-    return EXIT_DONE;
+    return true;
 }
 
 static void on_signal(evutil_socket_t fd, short events, void *loop)
@@ -57,12 +60,27 @@ struct event_base *daemon_loop(struct error *error)
     return NULL;
 }
 
+struct event *daemon_watch(struct event_base *loop, int fd, event_callback_fn callback,
+                           void *context)
+{
+    static const struct timeval second = {.tv_sec = 1};
+    struct event *event =
+        event_new(loop, fd, fd < 0 ? EV_PERSIST : EV_PERSIST | EV_READ, callback, context);
+    if (!event || event_add(event, fd < 0 ? &second : NULL) < 0) {
+        log_error("the event loop cannot take more");
+        exit(EXIT_FAILURE);
+    }
+    return event;
+}
+
 static bool become(const char *user, struct error *error)
 {
     const struct passwd *account = getpwnam(user);
     if (!account)
         return fail(error, "there is no user '%s'", user);
-    if (cap_setgroups(account->pw_gid, 0, NULL) < 0 || cap_setuid(account->pw_uid) < 0)
+    /* The C library changes every thread, and only this one keeps its capabilities. */
+    if (prctl(PR_SET_KEEPCAPS, 1, 0, 0, 0) < 0 || setgroups(0, NULL) < 0 ||
+        setgid(account->pw_gid) < 0 || setuid(account->pw_uid) < 0)
         return fail_errno(error, "cannot become user '%s'", user);
     return true;
 }

@@ -16,12 +16,16 @@ struct daemon_options {
 /* Reads `--config FILE [--check]`. Does not return after --help or a mistake. */
 void daemon_arguments(const char *summary, int argc, char **argv, struct daemon_options *options);
 
-/* The answer to --check, once all has loaded. Returns the exit status. */
-int daemon_checked(const struct daemon_options *options);
+/* The answer to --check, once all has loaded. */
+bool daemon_checked(const struct daemon_options *options);
 
 /* An event loop that ends on SIGINT or SIGTERM. Those are held back from here on, so make it before
  * any thread, and before anything that must be undone at the end. */
 struct event_base *daemon_loop(struct error *error);
+
+/* Calls back whenever `fd` is readable, or each second if it is -1, until event_free(). */
+struct event *daemon_watch(struct event_base *loop, int fd, event_callback_fn callback,
+                           void *context);
 
 /* Becomes `user` unless that is empty or the caller is not root, and gives up all capabilities but
  * those in the mask `kept`. Call it before starting threads. */

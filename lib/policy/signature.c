@@ -43,16 +43,16 @@ static bool verify(const struct policy *policy, const struct contents *text,
     return true;
 }
 
-struct policy *policy_load(const struct policy_source *source, uint32_t now, struct error *error)
+struct policy *policy_load(const char *path, const char *owner_path, uint32_t now,
+                           struct error *error)
 {
     struct as_public_key owner;
     struct contents text;
-    if (!key_load_public(source->owner, &owner, error) ||
-        !file_read_text(source->policy, &text, error))
+    if (!key_load_public(owner_path, &owner, error) || !file_read_text(path, &text, error))
         return NULL;
-    struct policy *policy = policy_parse(source->policy, text.data, error);
+    struct policy *policy = policy_parse(path, text.data, error);
     if (policy && !verify(policy, &text, &owner, now, error)) {
-        error_wrap(error, "%s", source->policy);
+        error_wrap(error, "%s", path);
         policy_free(policy);
         policy = NULL;
     }

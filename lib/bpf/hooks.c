@@ -1,0 +1,74 @@
+#include "lib/bpf/hooks.h"
+
+#include <errno.h>
+#include <net/if.h>
+#include <net/if_arp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum {
+    TC_PRIORITY = 0x4153, /* "AS" */
+};
+
+bool interface_find(const char *name, struct interface *interface, struct error *error)
+{
+    struct ifreq link = {0};
+    interface->index = (int)if_nametoindex(name);
+    if (!interface->index || !if_indextoname((unsigned)interface->index, link.ifr_name))
+        return fail(error, "there is no interface '%s'", name);
+    struct ifreq size = link;
+    int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    bool ok = (ioctl(fd, SIOCGIFHWADDR, &link) == 0 && ioctl(fd, SIOCGIFMTU, &size) == 0) ||
+              fail_errno(error, "cannot ask about %s", name);
+    if (fd >= 0)
+        close(fd);
+    interface->mtu = size.ifr_mtu;
+    return ok && (link.ifr_hwaddr.sa_family == ARPHRD_ETHER ||
+                  fail(error, "%s is not an Ethernet or Wi-Fi interface", name));
+}
+
+void hooks_quiet(void)
+{
+    if (!getenv("ASSAYER_BPF_LOG"))
+        libbpf_set_print(NULL);
+}
+
+bool hooks_fail_to_load(struct error *error)
+{
+    if (geteuid() != 0)
+        return fail_errno(error, "loading a BPF program needs root");
+    return fail_errno(error, "the kernel refused a BPF program (it must be Linux 5.18 or later; "
+                             "ASSAYER_BPF_LOG=1 shows more)");
+}
+
+bool hooks_fill_prefixes(const struct bpf_map *map, const struct policy *policy,
+                         struct error *error)
+{
+    for (const struct zone *zone = policy->zones; zone < policy->zones + policy->zone_count; zone++)
+        for (size_t i = 0; i < zone->prefixes.count; i++)
+            if (bpf_map__update_elem(map, &zone->prefixes.items[i], sizeof(struct as_prefix),
+                                     &zone->services, sizeof zone->services, BPF_ANY) < 0)
+                return fail_errno(error, "cannot give the kernel the prefix %s",
+                                  prefix_text(&zone->prefixes.items[i]).text);
+    return true;
+}
+
+bool tc_attach(struct tc_place place, const struct bpf_program *program, struct error *error)
+{
+    LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = place.interface, .attach_point = place.direction);
+    LIBBPF_OPTS(bpf_tc_opts, filter, .prog_fd = bpf_program__fd(program), .flags = BPF_TC_F_REPLACE,
+                .handle = place.handle, .priority = TC_PRIORITY);
+    if (bpf_tc_hook_create(&hook) < 0 && errno != EEXIST)
+        return fail_errno(error, "cannot add a clsact qdisc");
+    return bpf_tc_attach(&hook, &filter) == 0 || fail_errno(error, "cannot attach a tc filter");
+}
+
+/* The qdisc stays, since others may have filters on it. */
+void tc_detach(struct tc_place place)
+{
+    LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = place.interface, .attach_point = place.direction);
+    LIBBPF_OPTS(bpf_tc_opts, filter, .handle = place.handle, .priority = TC_PRIORITY);
+    bpf_tc_detach(&hook, &filter);
+}

@@ -1,0 +1,256 @@
+#include "lib/tpm/tpm.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <tss2/tss2_mu.h>
+#include <tss2/tss2_rc.h>
+#include <tss2/tss2_tctildr.h>
+
+#include "lib/evidence/ak.h"
+
+#define NO_SESSIONS  ESYS_TR_NONE, ESYS_TR_NONE, ESYS_TR_NONE
+#define NO_PASSWORD  ESYS_TR_PASSWORD, ESYS_TR_NONE, ESYS_TR_NONE
+#define RSA_EK_INDEX 0x01c00002
+#define FIRST_OBJECT 0x80000000 /* tpm2-tss's own macro shifts into an int's sign */
+
+enum {
+    NV_CHUNK = 512, /* every PC TPM reads this much at once */
+};
+
+static bool succeeded(TSS2_RC code, const char *doing, struct error *error)
+{
+    return code == TSS2_RC_SUCCESS ||
+           fail(error, "the TPM could not %s: %s", doing, Tss2_RC_Decode(code));
+}
+
+/* Without the kernel's resource manager, what a killed process loaded stays loaded. With it, this
+ * sees nothing of other processes. */
+static bool flush_leftovers(struct tpm *tpm, TPM2_HANDLE first, struct error *error)
+{
+    TPMS_CAPABILITY_DATA *found = NULL;
+    if (!succeeded(Esys_GetCapability(tpm->esys, NO_SESSIONS, TPM2_CAP_HANDLES, first,
+                                      TPM2_MAX_CAP_HANDLES, NULL, &found),
+                   "list what it has loaded", error))
+        return false;
+    for (uint32_t i = 0; i < found->data.handles.count; i++) {
+        ESYS_TR handle;
+        if (Esys_TR_FromTPMPublic(tpm->esys, found->data.handles.handle[i], NO_SESSIONS, &handle) ==
+            0)
+            Esys_FlushContext(tpm->esys, handle);
+    }
+    Esys_Free(found);
+    return true;
+}
+
+bool tpm_open(struct tpm *tpm, const char *tcti, struct error *error)
+{
+    setenv("TSS2_LOG", "all+none", 0); /* each failure is reported once, by the caller */
+    *tpm = (struct tpm){0};
+    TSS2_RC code = Tss2_TctiLdr_Initialize(tcti, &tpm->transport);
+    if (code == TSS2_RC_SUCCESS)
+        code = Esys_Initialize(&tpm->esys, tpm->transport, NULL);
+    if (code != TSS2_RC_SUCCESS)
+        error_set(error, "there is no TPM 2.0 at '%s': %s", tcti, Tss2_RC_Decode(code));
+    else if (flush_leftovers(tpm, FIRST_OBJECT, error) &&
+             flush_leftovers(tpm, TPM2_LOADED_SESSION_FIRST, error))
+        return true;
+    tpm_close(tpm);
+    return false;
+}
+
+void tpm_close(struct tpm *tpm)
+{
+    if (tpm->esys)
+        Esys_Finalize(&tpm->esys);
+    if (tpm->transport)
+        Tss2_TctiLdr_Finalize(&tpm->transport);
+}
+
+static bool read_index(struct tpm *tpm, ESYS_TR index, struct writer *out, struct error *error)
+{
+    TPM2B_NV_PUBLIC *description = NULL;
+    TSS2_RC code = Esys_NV_ReadPublic(tpm->esys, index, NO_SESSIONS, &description, NULL);
+    unsigned size = code ? 0 : description->nvPublic.dataSize;
+    Esys_Free(description);
+    for (unsigned offset = 0; !code && offset < size; offset += NV_CHUNK) {
+        TPM2B_MAX_NV_BUFFER *chunk = NULL;
+        code = Esys_NV_Read(tpm->esys, index, index, NO_PASSWORD,
+                            (uint16_t)(size - offset < NV_CHUNK ? size - offset : NV_CHUNK),
+                            (uint16_t)offset, &chunk);
+        if (!code)
+            write_span(out, (struct span){chunk->buffer, chunk->size});
+        Esys_Free(chunk);
+    }
+    return succeeded(code, "read its EK certificate", error) &&
+           (!out->failed || fail(error, "the EK certificate is too large: %u bytes", size));
+}
+
+bool tpm_read_ek_certificate(struct tpm *tpm, struct writer *out, struct error *error)
+{
+    ESYS_TR index;
+    if (!succeeded(Esys_TR_FromTPMPublic(tpm->esys, RSA_EK_INDEX, NO_SESSIONS, &index),
+                   "find a certificate for its RSA endorsement key", error))
+        return false;
+    bool ok = read_index(tpm, index, out, error);
+    Esys_TR_Close(tpm->esys, &index);
+    return ok;
+}
+
+static bool load_primary(struct tpm *tpm, ESYS_TR hierarchy, const TPM2B_PUBLIC *template,
+                         const char *doing, struct tpm_key *key, struct error *error)
+{
+    TPM2B_PUBLIC *made = NULL;
+    key->public_size = 0;
+    if (!succeeded(Esys_CreatePrimary(tpm->esys, hierarchy, NO_PASSWORD,
+                                      &(TPM2B_SENSITIVE_CREATE){0}, template, &(TPM2B_DATA){0},
+                                      &(TPML_PCR_SELECTION){0}, &key->handle, &made, NULL, NULL,
+                                      NULL),
+                   doing, error))
+        return false;
+    TSS2_RC code = Tss2_MU_TPMT_PUBLIC_Marshal(&made->publicArea, key->public_area,
+                                               sizeof key->public_area, &key->public_size);
+    Esys_Free(made);
+    if (code)
+        Esys_FlushContext(tpm->esys, key->handle);
+    return succeeded(code, doing, error);
+}
+
+bool tpm_load_ek(struct tpm *tpm, struct tpm_key *ek, struct error *error)
+{
+    /* Template L-1 of the TCG's EK Credential Profile. */
+    static const TPM2B_PUBLIC template = {
+        .publicArea = {
+            .type = TPM2_ALG_RSA,
+            .nameAlg = TPM2_ALG_SHA256,
+            .objectAttributes = TPMA_OBJECT_FIXEDTPM | TPMA_OBJECT_FIXEDPARENT |
+                                TPMA_OBJECT_SENSITIVEDATAORIGIN | TPMA_OBJECT_ADMINWITHPOLICY |
+                                TPMA_OBJECT_RESTRICTED | TPMA_OBJECT_DECRYPT,
+            /* The digest of PolicySecret(TPM_RH_ENDORSEMENT). */
+            .authPolicy = {32, {0x83, 0x71, 0x97, 0x67, 0x44, 0x84, 0xb3, 0xf8, 0x1a, 0x90, 0xcc,
+                                0x8d, 0x46, 0xa5, 0xd7, 0x24, 0xfd, 0x52, 0xd7, 0x6e, 0x06, 0x52,
+                                0x0b, 0x64, 0xf2, 0xa1, 0xda, 0x1b, 0x33, 0x14, 0x69, 0xaa}},
+            .parameters.rsaDetail = {.symmetric = {TPM2_ALG_AES,
+                                                   {.aes = 128},
+                                                   {.aes = TPM2_ALG_CFB}},
+                                     .scheme.scheme = TPM2_ALG_NULL,
+                                     .keyBits = 2048},
+            .unique.rsa.size = 256,
+        }};
+    return load_primary(tpm, ESYS_TR_RH_ENDORSEMENT, &template, "make its endorsement key", ek,
+                        error);
+}
+
+bool tpm_load_ak(struct tpm *tpm, const struct as_hash *site, const struct as_ak_seed *seed,
+                 struct tpm_key *ak, struct error *error)
+{
+    TPM2B_PUBLIC template = {
+        .publicArea = {
+            .type = TPM2_ALG_ECC,
+            .nameAlg = TPM2_ALG_SHA256,
+            /* noDA: it has no password to guess, and power cuts must not lock it out. */
+            .objectAttributes = AK_ATTRIBUTES | TPMA_OBJECT_USERWITHAUTH | TPMA_OBJECT_NODA,
+            .parameters.eccDetail = {.symmetric.algorithm = TPM2_ALG_NULL,
+                                     .scheme = {TPM2_ALG_ECDSA, {.ecdsa = {TPM2_ALG_SHA256}}},
+                                     .curveID = TPM2_ECC_NIST_P256,
+                                     .kdf.scheme = TPM2_ALG_NULL},
+            .unique.ecc = {.x.size = sizeof *site, .y.size = sizeof *seed},
+        }};
+    memcpy(template.publicArea.unique.ecc.x.buffer, site, sizeof *site);
+    memcpy(template.publicArea.unique.ecc.y.buffer, seed, sizeof *seed);
+    /* In the owner's hierarchy, where the TPM disguises the reset count and firmware version that
+     * a quote would otherwise show to every site. */
+    return load_primary(tpm, ESYS_TR_RH_OWNER, &template, "make an attestation key", ak, error);
+}
+
+void tpm_unload(struct tpm *tpm, struct tpm_key *key)
+{
+    if (key->public_size)
+        Esys_FlushContext(tpm->esys, key->handle);
+    key->public_size = 0;
+}
+
+bool tpm_activate(struct tpm *tpm, const struct tpm_key *ek, const struct tpm_key *ak,
+                  struct span blob, struct span encrypted_seed, struct as_hash *secret,
+                  struct error *error)
+{
+    TPM2B_ID_OBJECT credential = {.size = (uint16_t)blob.size};
+    TPM2B_ENCRYPTED_SECRET seed = {.size = (uint16_t)encrypted_seed.size};
+    if (blob.size > sizeof credential.credential || encrypted_seed.size > sizeof seed.secret)
+        return fail(error, "the credential is too large");
+    memcpy(credential.credential, blob.data, blob.size);
+    memcpy(seed.secret, encrypted_seed.data, encrypted_seed.size);
+
+    ESYS_TR session;
+    if (!succeeded(Esys_StartAuthSession(
+                       tpm->esys, ESYS_TR_NONE, ESYS_TR_NONE, NO_SESSIONS, NULL, TPM2_SE_POLICY,
+                       &(TPMT_SYM_DEF){.algorithm = TPM2_ALG_NULL}, TPM2_ALG_SHA256, &session),
+                   "start a session", error))
+        return false;
+    TPM2B_DIGEST *found = NULL;
+    TSS2_RC code = Esys_PolicySecret(tpm->esys, ESYS_TR_RH_ENDORSEMENT, session, NO_PASSWORD, NULL,
+                                     NULL, NULL, 0, NULL, NULL);
+    if (!code)
+        code = Esys_ActivateCredential(tpm->esys, ak->handle, ek->handle, ESYS_TR_PASSWORD, session,
+                                       ESYS_TR_NONE, &credential, &seed, &found);
+    Esys_FlushContext(tpm->esys, session);
+    if (!code)
+        memcpy(secret, found->buffer, sizeof *secret);
+    Esys_Free(found);
+    return succeeded(code, "activate the credential", error);
+}
+
+static TPML_PCR_SELECTION selection_of(uint32_t pcrs)
+{
+    return (TPML_PCR_SELECTION){
+        1, {{TPM2_ALG_SHA256, 3, {(uint8_t)pcrs, (uint8_t)(pcrs >> 8), (uint8_t)(pcrs >> 16)}}}};
+}
+
+static bool read_pcrs(struct tpm *tpm, uint32_t pcrs, struct writer *out, struct error *error)
+{
+    for (int index = 0; index < AS_PCR_COUNT; index++) {
+        if (!(pcrs >> index & 1))
+            continue;
+        TPML_PCR_SELECTION one = selection_of(1U << index);
+        TPML_DIGEST *read = NULL;
+        if (!succeeded(Esys_PCR_Read(tpm->esys, NO_SESSIONS, &one, NULL, NULL, &read), "read a PCR",
+                       error))
+            return false;
+        bool found = read->count == 1;
+        if (found)
+            write_span(out, (struct span){read->digests[0].buffer, read->digests[0].size});
+        Esys_Free(read);
+        if (!found)
+            return fail(error, "the TPM has no SHA-256 PCR %d", index);
+    }
+    return true;
+}
+
+bool tpm_quote(struct tpm *tpm, const struct tpm_key *ak, const struct as_hash *nonce,
+               uint32_t pcrs, struct writer *out, struct error *error)
+{
+    uint8_t value_bytes[AS_PCR_COUNT * sizeof(struct as_hash)];
+    struct writer values = WRITER_ON(value_bytes);
+    if (!read_pcrs(tpm, pcrs, &values, error))
+        return false;
+
+    TPM2B_DATA qualifying = {.size = sizeof *nonce};
+    memcpy(qualifying.buffer, nonce, sizeof *nonce);
+    TPML_PCR_SELECTION selection = selection_of(pcrs);
+    TPM2B_ATTEST *attest = NULL;
+    TPMT_SIGNATURE *signature = NULL;
+    uint8_t marshalled[sizeof *signature];
+    size_t size = 0;
+    TSS2_RC code =
+        Esys_Quote(tpm->esys, ak->handle, NO_PASSWORD, &qualifying,
+                   &(TPMT_SIG_SCHEME){.scheme = TPM2_ALG_NULL}, &selection, &attest, &signature);
+    if (!code)
+        code = Tss2_MU_TPMT_SIGNATURE_Marshal(signature, marshalled, sizeof marshalled, &size);
+    if (!code) {
+        write_field(out, (struct span){attest->attestationData, attest->size});
+        write_field(out, (struct span){marshalled, size});
+        write_field(out, written(&values));
+    }
+    Esys_Free(attest);
+    Esys_Free(signature);
+    return succeeded(code, "quote", error);
+}
