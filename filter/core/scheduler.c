@@ -191,8 +191,3 @@ size_t scheduler_release(struct scheduler *scheduler, uint64_t now_ns, struct pa
     scheduler->held -= (uint32_t)count;
     return count;
 }
-
-uint32_t scheduler_held(const struct scheduler *scheduler)
-{
-    return scheduler->held;
-}

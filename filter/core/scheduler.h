@@ -34,6 +34,4 @@ enum admission scheduler_offer(struct scheduler *scheduler, struct parcel *parce
 size_t scheduler_release(struct scheduler *scheduler, uint64_t now_ns, struct parcel **parcels,
                          size_t limit);
 
-uint32_t scheduler_held(const struct scheduler *scheduler);
-
 #endif

@@ -1,0 +1,148 @@
+#include "filter/stripper/attach.h"
+
+#include <bpf/bpf.h>
+#include <linux/if_link.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "filter/stripper/strip.skel.h"
+#include "lib/bpf/hooks.h"
+
+#define PROGRAM_NAME "assayer_strip"
+
+enum {
+    MAX_MAPS = 16,
+};
+
+struct installed {
+    int fd;        /* of the XDP program; -1 if the interface has none */
+    uint32_t mode; /* XDP_FLAGS_... */
+    uint32_t map_ids[MAX_MAPS];
+};
+
+static struct tc_place confirmer_on(int interface)
+{
+    return (struct tc_place){interface, BPF_TC_EGRESS, 1};
+}
+
+/* Fails if the interface has someone else's XDP program. */
+static bool look(int interface, struct installed *found, struct error *error)
+{
+    LIBBPF_OPTS(bpf_xdp_query_opts, query);
+    *found = (struct installed){.fd = -1};
+    if (bpf_xdp_query(interface, 0, &query) < 0)
+        return fail_errno(error, "cannot ask for its XDP program");
+    uint32_t id = query.drv_prog_id ? query.drv_prog_id : query.skb_prog_id;
+    if (!id)
+        return true;
+    found->mode = query.drv_prog_id ? XDP_FLAGS_DRV_MODE : XDP_FLAGS_SKB_MODE;
+    found->fd = bpf_prog_get_fd_by_id(id);
+    struct bpf_prog_info info = {.nr_map_ids = MAX_MAPS, .map_ids = (uintptr_t)found->map_ids};
+    if (found->fd < 0 || bpf_obj_get_info_by_fd(found->fd, &info, &(uint32_t){sizeof info}) < 0)
+        return fail_errno(error, "reading its XDP program needs root");
+    if (strcmp(info.name, PROGRAM_NAME) == 0)
+        return true;
+    close(found->fd);
+    return fail(error, "it has another XDP program, '%s'", info.name);
+}
+
+static bool find(int interface, struct installed *found, struct error *error)
+{
+    return look(interface, found, error) && (found->fd >= 0 || fail(error, "it has no stripper"));
+}
+
+/* Reads or writes the only value of one of the installed program's maps. */
+static bool access_map(int interface, const char *name, void *value, bool write,
+                       struct error *error)
+{
+    struct installed found;
+    if (!find(interface, &found, error))
+        return false;
+    bool done = false;
+    for (size_t i = 0; !done && i < MAX_MAPS && found.map_ids[i]; i++) {
+        struct bpf_map_info info = {0};
+        int fd = bpf_map_get_fd_by_id(found.map_ids[i]);
+        if (fd < 0)
+            continue;
+        if (bpf_obj_get_info_by_fd(fd, &info, &(uint32_t){sizeof info}) == 0 &&
+            strcmp(info.name, name) == 0)
+            done = (write ? bpf_map_update_elem(fd, &(uint32_t){0}, value, BPF_ANY)
+                          : bpf_map_lookup_elem(fd, &(uint32_t){0}, value)) == 0;
+        close(fd);
+    }
+    close(found.fd);
+    return done || fail(error, "cannot reach the stripper's map '%s'", name);
+}
+
+/* `program` may be -1, for none. */
+static bool set_program(int interface, int program, const struct installed *old,
+                        struct error *error)
+{
+    LIBBPF_OPTS(bpf_xdp_attach_opts, replace, .old_prog_fd = old->fd);
+    int result;
+    if (old->fd >= 0) {
+        result = bpf_xdp_attach(interface, program, old->mode, &replace);
+    } else {
+        /* A driver may refuse, for its MTU or its queues. The generic hook is before GRO too. */
+        result = bpf_xdp_attach(interface, program, XDP_FLAGS_UPDATE_IF_NOEXIST, NULL);
+        if (result < 0)
+            result = bpf_xdp_attach(interface, program,
+                                    XDP_FLAGS_UPDATE_IF_NOEXIST | XDP_FLAGS_SKB_MODE, NULL);
+    }
+    return result == 0 || fail_errno(error, "cannot set its XDP program");
+}
+
+bool stripper_install(int interface, const struct policy *policy, struct error *error)
+{
+    struct installed old;
+    if (!look(interface, &old, error))
+        return false;
+    struct strip_bpf *bpf = strip_bpf__open_and_load();
+    /* Strip first: nothing may be confirmed before it is true. */
+    bool ok =
+        bpf ? hooks_fill_prefixes(bpf->maps.prefixes, policy, error) &&
+                  set_program(interface, bpf_program__fd(bpf->progs.assayer_strip), &old, error) &&
+                  tc_attach(confirmer_on(interface), bpf->progs.assayer_confirm, error)
+            : hooks_fail_to_load(error);
+    strip_bpf__destroy(bpf);
+    if (old.fd >= 0)
+        close(old.fd);
+    return ok;
+}
+
+bool stripper_read(int interface, struct stripper_status *status, struct error *error)
+{
+    int cpus = libbpf_num_possible_cpus();
+    if (cpus < 1)
+        return fail_errno(error, "cannot count the CPUs");
+    struct strip_tally *tallies = must_allocate((size_t)cpus, sizeof *tallies);
+    uint32_t draining = 0;
+    bool ok = access_map(interface, "tallies", tallies, false, error) &&
+              access_map(interface, "draining", &draining, false, error);
+    *status = (struct stripper_status){.draining = draining};
+    for (const struct strip_tally *tally = tallies; tally < tallies + cpus; tally++) {
+        for (int i = 0; i < STRIP_COUNTER_COUNT; i++)
+            status->tally.counts[i] += tally->counts[i];
+        if (tally->last_use_ns > status->tally.last_use_ns)
+            status->tally.last_use_ns = tally->last_use_ns;
+    }
+    free(tallies);
+    return ok;
+}
+
+bool stripper_drain(int interface, struct error *error)
+{
+    return access_map(interface, "draining", &(uint32_t){1}, true, error);
+}
+
+bool stripper_remove(int interface, struct error *error)
+{
+    struct installed old;
+    if (!find(interface, &old, error))
+        return false;
+    tc_detach(confirmer_on(interface));
+    bool ok = set_program(interface, -1, &old, error);
+    close(old.fd);
+    return ok;
+}

@@ -1,0 +1,20 @@
+/* Puts the stripper on an interface, finds it there again, and takes it off. The interface holds
+ * the programs, so they outlive the loader. */
+#ifndef FILTER_STRIPPER_ATTACH_H
+#define FILTER_STRIPPER_ATTACH_H
+
+#include "filter/stripper/state.h"
+#include "lib/policy/policy.h"
+
+struct stripper_status {
+    struct strip_tally tally; /* of all CPUs */
+    bool draining;
+};
+
+/* Takes the place of an installed stripper in one step, so no packet passes unstripped. */
+bool stripper_install(int interface, const struct policy *policy, struct error *error);
+bool stripper_read(int interface, struct stripper_status *status, struct error *error);
+bool stripper_drain(int interface, struct error *error);
+bool stripper_remove(int interface, struct error *error);
+
+#endif

@@ -1,0 +1,117 @@
+/* assayer-strip, which `assayer strip` starts. */
+#include <assayer/confirm.h>
+#include <inttypes.h>
+#include <limits.h>
+
+#include "filter/stripper/attach.h"
+#include "lib/base/clock.h"
+#include "lib/base/log.h"
+#include "lib/bpf/hooks.h"
+#include "lib/config/arguments.h"
+#include "lib/config/values.h"
+#include "lib/policy/signature.h"
+
+enum action {
+    INSTALL,
+    STATUS,
+    DRAIN,
+    REMOVE,
+};
+
+struct options {
+    int action;
+    char interface[PATH_MAX], policy[PATH_MAX], owner[PATH_MAX];
+    bool json, force;
+};
+
+static bool value_action(const char *text, void *field, struct error *error)
+{
+    static const char *const names[] = {"install", "status", "drain", "remove", NULL};
+    *(int *)field = value_choice(text, names, error);
+    return *(int *)field >= 0;
+}
+
+static const struct setting settings[] = {
+    {"action", value_action, offsetof(struct options, action), REQUIRED | POSITIONAL, "ACTION",
+     "install, status, drain (confirm nothing new) or remove"},
+    {"interface", value_text, offsetof(struct options, interface), REQUIRED | POSITIONAL,
+     "INTERFACE", "where clients' packets arrive"},
+    {"policy", value_text, offsetof(struct options, policy), 0, "FILE", "install: the policy"},
+    {"owner", value_text, offsetof(struct options, owner), 0, "FILE",
+     "install: the owner's public key"},
+    {"json", value_flag, offsetof(struct options, json), 0, NULL, "status: one line of JSON"},
+    {"force", value_flag, offsetof(struct options, force), 0, NULL,
+     "remove: even if it is in use, which corrupts what agents are sending"},
+    {0}};
+
+static const struct usage usage = {
+    "assayer strip", "Takes trailers off packets before a server sees them.",
+    "assayer strip install eth0 --policy policy.conf --owner owner.pub", settings};
+
+static bool install(const struct options *options, int interface, struct error *error)
+{
+    if (!options->policy[0] || !options->owner[0])
+        return fail(error, "install needs --policy and --owner");
+    struct policy *policy =
+        policy_load(options->policy, options->owner, clock_unix_seconds(), error);
+    bool ok = policy && (stripper_install(interface, policy, error) ||
+                         fail_in(error, "%s", options->interface));
+    if (ok)
+        printf("The stripper for site %s is on %s.\n", policy->name, options->interface);
+    policy_free(policy);
+    return ok;
+}
+
+static void print_status(const struct stripper_status *status, bool json)
+{
+#define NAME(symbol, name) name,
+    static const char *const names[] = {STRIP_COUNTERS(NAME)};
+    printf(json ? "{\"state\":\"%s\"" : "state: %s", status->draining ? "draining" : "active");
+    for (int i = 0; i < STRIP_COUNTER_COUNT; i++)
+        printf(json ? ",\"%s\":%" PRIu64 : "\n%s: %" PRIu64, names[i], status->tally.counts[i]);
+    puts(json ? "}" : "");
+}
+
+/* An agent trusts a confirmation for a while, and would go on sending trailers. */
+static bool is_in_use(const struct stripper_status *status)
+{
+    uint64_t last_ns = status->tally.last_use_ns;
+    return last_ns && clock_steady_ns() - last_ns < AS_PROBE_TRUST_MS * NS_PER_MS;
+}
+
+static int act_on_installed(const struct options *options, int interface)
+{
+    struct stripper_status status;
+    struct error error;
+    bool ok = stripper_read(interface, &status, &error);
+    if (ok && options->action == STATUS) {
+        print_status(&status, options->json);
+    } else if (ok && options->action == DRAIN) {
+        ok = stripper_drain(interface, &error);
+    } else if (ok && is_in_use(&status) && !options->force) {
+        log_error("%s: agents used the stripper in the last %d s, and their trailers would reach "
+                  "the server as data; drain it, and let their connections end",
+                  options->interface, AS_PROBE_TRUST_MS / 1000);
+        return EXIT_REJECTED;
+    } else if (ok) {
+        ok = stripper_remove(interface, &error);
+    }
+    if (ok)
+        return EXIT_DONE;
+    error_wrap(&error, "%s", options->interface);
+    return report(&error, EXIT_UNUSABLE);
+}
+
+int main(int argc, char **argv)
+{
+    static struct options options;
+    arguments_parse(&usage, argc, argv, &options);
+    hooks_quiet();
+    struct interface interface;
+    struct error error;
+    if (!interface_find(options.interface, &interface, &error))
+        return report(&error, EXIT_UNUSABLE);
+    if (options.action != INSTALL)
+        return act_on_installed(&options, interface.index);
+    return install(&options, interface.index, &error) ? EXIT_DONE : report(&error, EXIT_UNUSABLE);
+}

@@ -1,0 +1,31 @@
+/* What the stripper's BPF programs and its loader share. */
+#ifndef FILTER_STRIPPER_STATE_H
+#define FILTER_STRIPPER_STATE_H
+
+#include <assayer/bytes.h>
+
+/* X(symbol, name). Only ever add at the end: a new loader reads an old program's counters. */
+#define STRIP_COUNTERS(X)                                                         \
+    X(TCP, "tcp-stripped")                                                        \
+    X(UDP, "udp-stripped")                                                        \
+    X(PING, "ping-stripped")                                                      \
+    X(FLOWS, "flows-confirmed")                                                   \
+    X(PROBES, "probes-answered")                                                  \
+    X(LOOK_ALIKES, "look-alikes-passed") /* plain TCP that ends like a trailer */ \
+    X(MANGLED, "mangled-dropped")        /* marked TCP that was cut or merged on the way */
+
+#define STRIP_COUNTER_SYMBOL(symbol, name) COUNT_##symbol,
+
+enum strip_counter {
+    STRIP_COUNTERS(STRIP_COUNTER_SYMBOL) STRIP_COUNTER_COUNT
+};
+
+/* One for each CPU, in the map `tallies`. */
+struct strip_tally {
+    uint64_t last_use_ns; /* by the boot clock: when an agent last relied on the stripper */
+    uint64_t counts[15];
+};
+
+_Static_assert(STRIP_COUNTER_COUNT <= 15, "the tally's size is fixed");
+
+#endif
