@@ -1,0 +1,174 @@
+/* TCP. The SYN is annotated on trust, since a server without a stripper ignores a SYN's data. The
+ * rest of a connection is annotated only if the SYN-ACK confirms it. */
+#include <string.h>
+
+#include "agent/annotator.h"
+#include "lib/packet/build.h"
+#include "lib/packet/edit.h"
+
+enum {
+    SACK_BLOCK = 8,
+    MSS_OPTION_SIZE = 4,
+    LEAST_MSS = 536,
+    /* A segment further than this from the last belongs to another connection on the same ports,
+     * whose handshake the agent did not see. */
+    SEQUENCE_REACH = 1 << 26,
+};
+
+static struct as_tcp *header_of(const struct packet *packet)
+{
+    return (struct as_tcp *)packet->transport;
+}
+
+static struct flow_key key_of(struct as_address local, const as_be16 *local_port,
+                              struct as_address remote, const as_be16 *remote_port)
+{
+    return (struct flow_key){local, remote, as_get16(local_port), as_get16(remote_port), AS_TCP};
+}
+
+/* Writes the mark and then the segment's options, and returns their size; 0 if they do not fit. To
+ * make room it leaves out the oldest SACK block, which the peer has been told before. */
+static uint32_t marked_options(const struct packet *packet, uint8_t *options)
+{
+    struct as_mark mark = as_mark_of_size(sizeof mark);
+    const uint8_t *old = packet->transport + sizeof(struct as_tcp);
+    uint32_t size = (uint32_t)(packet->payload - old);
+    uint8_t *copy = mempcpy(options, &mark, sizeof mark);
+    if (size + sizeof mark <= AS_TCP_MAX_OPTIONS) {
+        memcpy(copy, old, size);
+        return size + sizeof mark;
+    }
+    const uint8_t *sack = packet_find_tcp_option(packet, AS_OPTION_SACK, 0);
+    if (!sack || sack[1] < 2 + 2 * SACK_BLOCK)
+        return 0;
+    const uint8_t *end = sack + sack[1];
+    memcpy(mempcpy(copy, old, (size_t)(end - SACK_BLOCK - old)), end,
+           (size_t)(packet->payload - end));
+    copy[sack + 1 - old] -= SACK_BLOCK;
+    return size + sizeof mark - SACK_BLOCK;
+}
+
+static enum fate annotate_segment(struct annotator *annotator, struct packet *packet, uint32_t mtu)
+{
+    uint8_t options[AS_TCP_MAX_OPTIONS];
+    uint32_t size = marked_options(packet, options);
+    struct as_trailer trailer;
+    if (size == 0 || packet_ip_size(packet) + AS_TCP_OVERHEAD > mtu)
+        return FATE_NO_ROOM;
+    if (!annotator_stamp(annotator, packet, &trailer))
+        return FATE_NO_TOKEN;
+    packet_set_tcp_options(packet, options, size);
+    packet_append(packet, &trailer, sizeof trailer);
+    return FATE_ANNOTATED;
+}
+
+static enum fate annotate_syn(struct annotator *annotator, struct outbound *out,
+                              struct connection *connection)
+{
+    struct packet *packet = &out->packet;
+    uint32_t sequence = as_get32(&header_of(packet)->sequence);
+    if (connection->syns == 0 || connection->first_sequence != sequence)
+        *connection = (struct connection){CONNECTION_ASKED, sequence, sequence, 0};
+    connection->syns++;
+    /* Fast Open's data would be delivered, trailer and all; a signature would break. */
+    if (packet->payload_size || packet_find_tcp_option(packet, AS_OPTION_MD5, 0) ||
+        packet_find_tcp_option(packet, AS_OPTION_AO, 0)) {
+        connection->state = CONNECTION_PLAIN;
+        return FATE_UNSUITED;
+    }
+    /* Some firewalls drop a SYN with data, so from the third on, every other one goes plain. */
+    if (connection->state == CONNECTION_PLAIN || (connection->syns > 2 && connection->syns % 2))
+        return FATE_UNCONFIRMED;
+    return annotate_segment(annotator, packet, out->mtu);
+}
+
+static void set_flags(struct packet *packet, uint8_t flags)
+{
+    packet_overwrite(packet, &header_of(packet)->flags, &flags, sizeof flags);
+}
+
+/* Sends a segment's data by itself, and leaves its FIN in `out`. Bytes lost from a FIN's segment
+ * would never be sent again. */
+static void send_data_before_fin(struct annotator *annotator, struct outbound *out)
+{
+    uint8_t copy[ANNOTATOR_MAX_FRAME + ANNOTATOR_SLACK];
+    struct packet *fin = &out->packet, data;
+    struct frame frame = packet_frame(fin, out->buffer);
+    packet_parse(&data, LINK_ETHERNET,
+                 (struct frame){memcpy(copy, frame.data, frame.size), frame.size});
+    set_flags(&data, header_of(fin)->flags & (uint8_t)~AS_TCP_FIN);
+    annotator->fates[annotate_segment(annotator, &data, out->mtu)]++;
+    annotator->send(annotator->context, packet_frame(&data, copy));
+
+    as_be32 sequence;
+    as_put32(&sequence, as_get32(&header_of(fin)->sequence) + fin->payload_size);
+    packet_overwrite(fin, &header_of(fin)->sequence, &sequence, sizeof sequence);
+    packet_cut(fin, fin->payload_size);
+}
+
+enum fate annotate_tcp(struct annotator *annotator, struct outbound *out)
+{
+    struct packet *packet = &out->packet;
+    const struct as_tcp *tcp = header_of(packet);
+    struct flow_key key =
+        key_of(packet_source(packet), &tcp->source, packet_destination(packet), &tcp->destination);
+    if (tcp->flags & AS_TCP_SYN)
+        return tcp->flags & AS_TCP_ACK
+                   ? FATE_UNSUITED
+                   : annotate_syn(annotator, out, &flows_get(&annotator->flows, &key)->connection);
+
+    struct flow *flow = flows_find(&annotator->flows, &key);
+    uint32_t sequence = as_get32(&tcp->sequence);
+    if (!flow || flow->connection.state != CONNECTION_CONFIRMED ||
+        sequence - flow->connection.last_sequence + SEQUENCE_REACH > 2U * SEQUENCE_REACH)
+        return FATE_UNCONFIRMED;
+    flow->connection.last_sequence = sequence;
+    if (tcp->flags & AS_TCP_FIN && packet->payload_size)
+        send_data_before_fin(annotator, out);
+    return annotate_segment(annotator, packet, out->mtu);
+}
+
+static bool is_confirmed(const struct packet *packet)
+{
+    const struct as_confirmation *confirmation =
+        (const struct as_confirmation *)packet_find_tcp_option(packet, AS_OPTION_EXPERIMENT,
+                                                               sizeof *confirmation);
+    return confirmation && as_is_mark(&confirmation->mark, sizeof *confirmation) &&
+           confirmation->version == AS_TRAILER_VERSION &&
+           as_get16(&confirmation->schemes) >> AS_SCHEME_SYMMETRIC & 1;
+}
+
+/* Lowers the segment size that the kernel will send, so that each has room for its trailer. */
+static void lower_mss(struct packet *packet, uint32_t mtu)
+{
+    uint8_t *option = packet_find_tcp_option(packet, AS_OPTION_MSS, MSS_OPTION_SIZE);
+    if (!option)
+        return;
+    as_be16 *field = (as_be16 *)(option + 2), lowered;
+    uint32_t headers = (uint32_t)(packet->transport - packet->ip) + sizeof(struct as_tcp);
+    uint32_t mss = as_get16(field) + headers < mtu ? as_get16(field) + headers : mtu;
+    if (mss < headers + LEAST_MSS + AS_TCP_OVERHEAD)
+        return;
+    as_put16(&lowered, (uint16_t)(mss - headers - AS_TCP_OVERHEAD));
+    packet_overwrite(packet, field, &lowered, sizeof lowered);
+}
+
+void learn_from_syn_ack(struct annotator *annotator, struct packet *packet, uint32_t mtu)
+{
+    const struct as_tcp *tcp = header_of(packet);
+    struct flow_key key =
+        key_of(packet_destination(packet), &tcp->destination, packet_source(packet), &tcp->source);
+    struct flow *flow = flows_find(&annotator->flows, &key);
+    if (!flow || flow->connection.state == CONNECTION_PLAIN)
+        return;
+    /* Only a host that saw the SYN knows its number. One that acknowledges the trailer too took it
+     * for data: the kernel will reset that, and its next SYN goes plain. */
+    uint32_t taken = as_get32(&tcp->acknowledged) - flow->connection.first_sequence - 1;
+    if (taken > sizeof(struct as_trailer))
+        return;
+    if (flow->connection.state == CONNECTION_ASKED)
+        flow->connection.state =
+            taken == 0 && is_confirmed(packet) ? CONNECTION_CONFIRMED : CONNECTION_PLAIN;
+    if (flow->connection.state == CONNECTION_CONFIRMED)
+        lower_mss(packet, mtu);
+}

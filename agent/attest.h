@@ -1,0 +1,26 @@
+/* The agent's side of <assayer/attest.h>. */
+#ifndef AGENT_ATTEST_H
+#define AGENT_ATTEST_H
+
+#include "agent/identity.h"
+#include "agent/keeper.h"
+#include "lib/tpm/tpm.h"
+
+struct attester {
+    const struct policy *policy;
+    struct tpm *tpm;
+    struct keeper *keeper;
+    struct identity identity;
+};
+
+struct attestation {
+    struct as_token token;
+    uint64_t time_ms; /* the verifier's */
+    bool refused;     /* on failure: the verifier answered, and said no */
+};
+
+/* Gets a token from one verifier, and installs it in the keeper. Blocks. */
+bool attest(const struct attester *attester, const struct policy_verifier *verifier,
+            struct attestation *result, struct error *error);
+
+#endif

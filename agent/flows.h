@@ -1,0 +1,61 @@
+/* What the agent knows of the far end, in a table of fixed size. To forget an entry is safe: its
+ * packets go plain. */
+#ifndef AGENT_FLOWS_H
+#define AGENT_FLOWS_H
+
+#include <assayer/confirm.h>
+
+enum {
+    FLOW_SETS = 4096,
+    FLOW_WAYS = 4,
+};
+
+/* A connection sets all of it, a service no local part, and a path only `remote`. */
+struct flow_key {
+    struct as_address local, remote;
+    uint16_t local_port, remote_port, protocol;
+};
+
+struct connection {
+    enum {
+        CONNECTION_PLAIN,
+        CONNECTION_ASKED, /* its SYN was annotated */
+        CONNECTION_CONFIRMED,
+    } state;
+    uint32_t first_sequence, last_sequence;
+    uint32_t syns;
+};
+
+/* A UDP port, or ping. */
+struct service {
+    uint8_t challenge[sizeof((struct as_probe *)0)->challenge];
+    bool asking;
+    uint64_t next_probe_ms, confirmed_until_ms;
+};
+
+struct path {
+    uint32_t mtu;
+    uint64_t until_ms;
+};
+
+struct flow {
+    struct flow_key key;
+    uint64_t used; /* by the table's own count; 0: empty */
+    union {
+        struct connection connection;
+        struct service service;
+        struct path path;
+    };
+};
+
+struct flows {
+    struct flow entries[FLOW_SETS][FLOW_WAYS];
+    uint64_t uses;
+};
+
+/* NULL if there is none. */
+struct flow *flows_find(struct flows *flows, const struct flow_key *key);
+/* If there is none, a zeroed one takes the place of one that has long been unused. */
+struct flow *flows_get(struct flows *flows, const struct flow_key *key);
+
+#endif
