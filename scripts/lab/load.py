@@ -1,0 +1,81 @@
+"""A client at work: curl, fetching a page and uploading files at a steady pace."""
+
+import os
+import subprocess
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from .network import SERVER, Host
+from .web import WebServer, url
+
+REQUESTS_PER_SECOND = 12
+UPLOAD_SIZE = 16000
+PROMPT_SECONDS = 1.0
+GIVE_UP_SECONDS = 3
+
+
+@dataclass
+class Request:
+    upload: bool
+    seconds: float | None  # None: it did not complete
+    intact: bool
+
+
+def request(host: Host, web: WebServer, address: str, upload: bytes | None = None,
+            give_up: int = GIVE_UP_SECONDS) -> Request:
+    name = "page" if upload is None else uuid.uuid4().hex
+    command = ["curl", "--disable", "--silent", "--fail", "--noproxy", "*",
+               "--max-time", str(give_up), "--write-out", "%{stderr}%{time_total}"]
+    if upload is not None:
+        command += ["--request", "PUT", "--data-binary", "@-"]
+    with host.inside():
+        done = subprocess.run([*command, url(address, name)], input=upload or b"",
+                              capture_output=True)
+    if done.returncode != 0:
+        return Request(upload is not None, None, False)
+    if upload is None:
+        return Request(False, float(done.stderr), done.stdout == web.page)
+    stored = web.root / name
+    intact = stored.read_bytes() == upload
+    stored.unlink()
+    return Request(True, float(done.stderr), intact)
+
+
+@dataclass
+class Tally:
+    requests: list[Request]
+
+    def times(self) -> list[float]:
+        return sorted(r.seconds for r in self.requests if r.seconds is not None)
+
+    def prompt_share(self) -> float:
+        return sum(t <= PROMPT_SECONDS for t in self.times()) / len(self.requests)
+
+    def percentile(self, share: float) -> float | None:
+        """Of all requests, so None if too few completed."""
+        rank = int(share * (len(self.requests) - 1))
+        return self.times()[rank] if rank < len(self.times()) else None
+
+    def uploads(self) -> tuple[int, int]:
+        """How many arrived intact, and how many were tried."""
+        uploads = [r for r in self.requests if r.upload]
+        return sum(r.intact for r in uploads), len(uploads)
+
+    def corrupted(self) -> int:
+        return sum(r.seconds is not None and not r.intact for r in self.requests)
+
+
+def work(hosts: list[Host], web: WebServer, seconds: int) -> list[Tally]:
+    """Each host starts its requests on time, whatever became of the earlier ones. They alternate
+    between IPv4 and IPv6, and every third is an upload."""
+    pool = ThreadPoolExecutor(len(hosts) * REQUESTS_PER_SECOND * (GIVE_UP_SECONDS + 1))
+    start = time.monotonic()
+    rounds = []
+    for n in range(seconds * REQUESTS_PER_SECOND):
+        time.sleep(max(0.0, start + n / REQUESTS_PER_SECOND - time.monotonic()))
+        upload = os.urandom(UPLOAD_SIZE) if n % 3 == 2 else None
+        rounds.append([pool.submit(request, host, web, SERVER[n % 2], upload) for host in hosts])
+    pool.shutdown()
+    return [Tally([future.result() for future in futures]) for futures in zip(*rounds)]

@@ -1,0 +1,76 @@
+"""Runs programs, and waits for conditions."""
+
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = ROOT / "build" / "bin"
+
+Word = str | Path
+T = TypeVar("T")
+
+
+class LabError(Exception):
+    """The lab could not be set up, or a part of it died."""
+
+
+def run(*command: Word, stdin: str = "") -> str:
+    """Runs a command that must succeed, and returns its output."""
+    done = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=120)
+    if done.returncode != 0:
+        raise LabError(f"`{' '.join(map(str, command))}` failed:\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+def wait_until(condition: Callable[[], T | None], what: str, seconds: float = 30) -> T:
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise LabError(f"gave up waiting for {what}")
+        time.sleep(0.02)
+    return value
+
+
+class Daemon:
+    """A program in the background, with its output in a file."""
+
+    def __init__(self, log: Path, *command: Word) -> None:
+        self.log = log
+        with log.open("w") as output:
+            # A session of its own, so that Ctrl-C reaches only the lab.
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output,
+                start_new_session=True)
+
+    def output(self) -> str:
+        return self.log.read_text(errors="replace")
+
+    def wait_until(self, condition: Callable[[], T | None], what: str) -> T:
+        """Gives up at once, and shows the output, if the program ends."""
+        def checked() -> T | None:
+            ended = self.process.poll() is not None
+            value = condition()
+            if ended and not value:
+                raise LabError("it ended")
+            return value
+
+        try:
+            return wait_until(checked, what)
+        except LabError as error:
+            raise LabError(f"{self.log.stem}: {error}\n{self.output()}") from None
+
+    def wait_for_line(self, text: str) -> None:
+        self.wait_until(lambda: text in self.output(), f"'{text}'")
+
+    def stop(self) -> int:
+        """Returns the exit status."""
+        self.process.terminate()
+        try:
+            return self.process.wait(15)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            return self.process.wait()

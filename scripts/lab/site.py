@@ -1,0 +1,107 @@
+"""One Assayer site on the lab's network, run by the real programs."""
+
+import json
+import re
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from .network import ATTACKER, ISP_LINK_ADDRESS, PREFIXES, SERVER, VERIFIER, Host, Network
+from .processes import BIN, ROOT, Daemon, Word, run
+from .tpm import Maker, Tpm
+from .web import WebServer
+
+ASSAYER = BIN / "assayer"
+NAME = "lab"
+
+
+class Site:
+    """Makes the network, a TPM and the site's files. It starts no part of Assayer by itself."""
+
+    def __init__(self, rate: int) -> None:
+        self.rate = rate
+        self.network = Network()
+        self.scratch = Path(tempfile.mkdtemp(dir="/run", prefix="lab"))
+        self.scratch.chmod(0o755)
+        self.folder = self.scratch / "site"
+        self.maker = Maker(self.scratch / "maker")
+        self.tpm = Tpm(self.scratch / "tpm", self.maker)
+        self.web = WebServer(self.network.server, self.scratch / "web")
+        self.daemons = {"tpm": self.tpm.daemon, "web": self.web.daemon}
+        run(ASSAYER, "init", self.folder, "--name", NAME, "--prefix", ",".join(PREFIXES),
+            "--rate", str(rate), "--verifier", VERIFIER, "--ek-roots", self.maker.roots(),
+            "--tpm", self.tpm.tcti, "--outside", "outside", "--inside", "inside")
+        self.configure("filter", "replay-rate", "200k")
+        self.configure("filter", "queue-packets", "8k")
+
+    def configure(self, daemon: str, key: str, value: str) -> None:
+        path = self.folder / f"{daemon}.conf"
+        text = re.sub(f"(?m)^{key} = .*\n", "", path.read_text())
+        path.write_text(text.replace(f"[{daemon}]\n", f"[{daemon}]\n{key} = {value}\n"))
+
+    def edit_policy(self, old: str, new: str) -> None:
+        path = self.folder / "policy.conf"
+        text = path.read_text()
+        if old not in text:
+            raise ValueError(f"the policy has no {old!r}")
+        path.write_text(text.replace(old, new))
+        run(ASSAYER, "sign", "--key", self.folder / "owner.key", path)
+
+    def host_of(self, daemon: str) -> Host:
+        return {"agent": self.network.client, "filter": self.network.filter}.get(
+            daemon, self.network.verifier)
+
+    def start(self, name: str) -> Daemon:
+        """Starts or restarts the filter, the verifier, the ca or the agent."""
+        self.stop(name)
+        daemon = self.daemons[name] = self.host_of(name).start(
+            self.scratch / f"{name}.log", BIN / f"assayer-{name}", "--config",
+            self.folder / f"{name}.conf")
+        daemon.wait_for_line("ready")
+        return daemon
+
+    def stop(self, name: str) -> int | None:
+        return self.daemons.pop(name).stop() if name in self.daemons else None
+
+    def status(self, daemon: str) -> Any:
+        return json.loads(run(ASSAYER, "status", "--json", "--socket",
+                              self.folder / f"{daemon}.sock"))
+
+    def agent(self) -> Any:
+        return self.status("agent")["sites"][NAME]
+
+    def zone(self) -> Any:
+        return self.status("filter")["sites"][NAME]["zones"]["main"]
+
+    def wait_for_token(self) -> Any:
+        def annotating() -> Any:
+            status = self.agent()
+            return status if status["state"] == "annotating" else None
+
+        return self.daemons["agent"].wait_until(annotating, "a token")
+
+    def wait_for_filter(self) -> None:
+        """At first the filter calls every trailer stale."""
+        self.daemons["filter"].wait_until(lambda: self.status("filter")["state"] == "running",
+                                          "the end of its start")
+
+    def strip(self, action: str, *options: Word) -> str:
+        if action == "install":
+            options = ("--policy", self.folder / "policy.conf", "--owner", self.folder / "owner.pub")
+        return self.network.server.run(ASSAYER, "strip", action, "eth0", *options)
+
+    def flood(self, rate: int, seconds: int, target: str = f"{SERVER[0]}:443") -> Daemon:
+        source = f"[{ATTACKER[1]}]:9" if target.startswith("[") else f"{ATTACKER[0]}:9"
+        self.stop("flood")
+        self.daemons["flood"] = self.network.attacker.start(
+            self.scratch / "flood.log", ROOT / "build" / "lab" / "flood", "--interface", "eth0",
+            "--source", source, "--target", target, "--via", ISP_LINK_ADDRESS,
+            "--rate", str(rate), "--for", f"{seconds}s")
+        return self.daemons["flood"]
+
+    def close(self) -> None:
+        for name in reversed(list(self.daemons)):
+            self.stop(name)
+        self.network.close()
+        shutil.rmtree(self.scratch)

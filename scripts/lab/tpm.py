@@ -1,0 +1,41 @@
+"""Software TPMs with EK certificates, from a maker that the lab invents."""
+
+from pathlib import Path
+
+from .processes import Daemon, run
+
+
+class Maker:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        folder.mkdir()
+        (folder / "options").write_text("--platform-manufacturer Lab\n--platform-version 1\n"
+                                        "--platform-model Lab\n")
+        (folder / "localca.conf").write_text(
+            f"statedir = {folder}\nsigningkey = {folder}/signkey.pem\n"
+            f"issuercert = {folder}/issuercert.pem\ncertserial = {folder}/serial\n")
+        (folder / "setup.conf").write_text(
+            f"create_certs_tool = swtpm_localca\ncreate_certs_tool_config = {folder}/localca.conf\n"
+            f"create_certs_tool_options = {folder}/options\n")
+
+    def roots(self) -> Path:
+        """The maker's certificates, which exist once it has made a TPM."""
+        path = self.folder / "roots.pem"
+        names = ("swtpm-localca-rootca-cert.pem", "issuercert.pem")
+        path.write_text("".join((self.folder / name).read_text() for name in names))
+        return path
+
+
+class Tpm:
+    def __init__(self, folder: Path, maker: Maker) -> None:
+        folder.mkdir()
+        run("swtpm_setup", "--tpm2", "--tpmstate", folder, "--create-ek-cert", "--lock-nvram",
+            "--pcr-banks", "sha256", "--config", maker.folder / "setup.conf")
+        socket = folder / "socket"
+        self.tcti = f"swtpm:path={socket}"
+        self.daemon = Daemon(
+            folder / "swtpm.log", "swtpm", "socket", "--tpm2", "--tpmstate", f"dir={folder}",
+            "--server", f"type=unixio,path={socket}", "--ctrl", f"type=unixio,path={socket}.ctrl",
+            "--flags", "not-need-init,startup-clear")
+        self.daemon.wait_until(lambda: socket.exists() and Path(f"{socket}.ctrl").exists(),
+                               "its sockets")
