@@ -106,17 +106,28 @@ static const struct copy *pick(struct flood *flood, uint64_t now_ms)
     return NULL;
 }
 
+/* From another source port, which the tag does not cover. An exact copy would do the victim a
+ * favour, as a free retransmission. */
+static struct frame replay(const struct flood *flood, const struct copy *original, uint8_t *buffer)
+{
+    struct frame frame = {memcpy(buffer, original->bytes, original->size), original->size};
+    memcpy(((struct as_ethernet *)buffer)->source, flood->options.link.source, ETH_ALEN);
+    struct packet packet;
+    as_be16 port;
+    as_put16(&port, flood->options.source.port);
+    if (packet_parse(&packet, LINK_ETHERNET, frame) && packet.transport && packet.port)
+        packet_overwrite(&packet, packet.transport, &port, sizeof port);
+    return frame;
+}
+
 static struct frame make(struct flood *flood, enum kind kind, const struct copy *original,
                          uint8_t *buffer)
 {
     static const uint8_t payload[PLAIN_PAYLOAD];
     const struct options *options = &flood->options;
     struct packet packet;
-    if (kind == REPLAYED) {
-        memcpy(buffer, original->bytes, original->size);
-        memcpy(((struct as_ethernet *)buffer)->source, options->link.source, ETH_ALEN);
-        return (struct frame){buffer, original->size};
-    }
+    if (kind == REPLAYED)
+        return replay(flood, original, buffer);
     packet_build(&packet, buffer,
                  &(struct blueprint){options->link, options->source, options->target, AS_UDP,
                                      .payload = SPAN_OF(payload)});
