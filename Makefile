@@ -12,12 +12,13 @@ WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototy
             -Wformat-security -Wno-format-truncation
 INCLUDES := -I. -Iinclude -isystem $(BUILD)/gen -isystem /usr/include/bearssl
 HARDENING := -fstack-protector-strong -D_FORTIFY_SOURCE=2
-LANGUAGE := -std=c11 -D_GNU_SOURCE $(INCLUDES)
+# Headers are structs laid over bytes, and often two kinds over the same bytes.
+LANGUAGE := -std=c11 -fno-strict-aliasing -D_GNU_SOURCE $(INCLUDES)
 COMPILE   = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS) $(EXTRA) -MMD -MP
 LINK      = $(CC) $(CFLAGS) $(LDFLAGS) -Wl,--as-needed,-z,relro,-z,now -pthread
 
 DPDK_CFLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags libdpdk))
-BPF_FLAGS   = -target bpf -std=gnu11 -ffreestanding -O2 -g $(INCLUDES) \
+BPF_FLAGS   = -target bpf -std=gnu11 -fno-strict-aliasing -ffreestanding -O2 -g $(INCLUDES) \
               -idirafter /usr/include/$(shell $(CC) -print-multiarch)
 # A program keeps only those that it uses.
 LIBS := -lssl -lcrypto -linih -ljansson -levent_core -levent_openssl -lcap -lbearssl -lbpf -lpcap \

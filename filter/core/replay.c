@@ -18,7 +18,7 @@ enum {
     FAIR_PART = 16,
 };
 
-typedef uint32_t hash_words __attribute__((vector_size(16), may_alias));
+typedef uint32_t hash_words __attribute__((vector_size(16)));
 typedef uint64_t half_words __attribute__((vector_size(32)));
 
 AS_ASSERT_SIZE(struct replay_line, 64);
