@@ -1,0 +1,80 @@
+/* What the unit tests share. Their oracles are OpenSSL and plain loops, never the code under test.
+ */
+#ifndef TESTS_UNIT_SUPPORT_H
+#define TESTS_UNIT_SUPPORT_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+#undef fail /* the project has its own */
+#undef fail_msg
+#define fail_msg(...) (print_error(__VA_ARGS__), _fail(__FILE__, __LINE__), abort())
+
+#include "lib/crypto/keys.h"
+#include "lib/packet/build.h"
+#include "lib/policy/policy.h"
+
+#define RUN_TESTS(...)                                        \
+    int main(void)                                            \
+    {                                                         \
+        const struct CMUnitTest tests[] = {__VA_ARGS__};      \
+        return cmocka_run_group_tests(tests, NULL, NULL) > 0; \
+    }
+#define TEST(name) static void name(void **state __attribute__((unused)))
+#define CASE       cmocka_unit_test
+
+/* The call fails, and the error in scope has these words. */
+#define assert_refused(call, words)     \
+    do {                                \
+        error.text[0] = '\0';           \
+        assert_false(call);             \
+        assert_says(error.text, words); \
+    } while (0)
+#define assert_done(call)                 \
+    do {                                  \
+        if (!(call))                      \
+            fail_msg("%s\n", error.text); \
+    } while (0)
+void assert_says(const char *text, const char *words);
+
+#define NOW_MS UINT64_C(1798200000000)
+
+/* Seeded by ASSAYER_SEED, or else by 1. */
+uint64_t chance(uint64_t below);
+void chance_fill(void *out, size_t size);
+
+void oracle_aes(const uint8_t *key, const void *block, uint8_t *out);
+void oracle_cmac(const uint8_t *key, const void *header, struct span payload, uint8_t out[16]);
+/* Whether the IP and transport checksums and the lengths of a frame are all right. */
+bool oracle_frame_is_sound(struct frame frame);
+
+struct test_frame {
+    uint8_t bytes[2048];
+    struct packet packet;
+};
+
+struct endpoint endpoint_of(const char *text);
+void make_frame(struct test_frame *frame, const char *from, const char *to, uint8_t protocol,
+                size_t payload_size);
+struct frame frame_of(struct test_frame *frame);
+struct policy *policy_of(const char *text);
+
+/* The owner's and the verifier's side of a site, for a module to talk to. */
+struct test_site {
+    EVP_PKEY *owner, *verifier;
+    struct as_public_key owner_key;
+    struct as_voucher voucher;
+    struct as_granted granted;
+};
+
+void test_site_init(struct test_site *site);
+void test_site_free(struct test_site *site);
+/* The answer to a request that had an all-zero cookie. */
+struct as_grant test_site_grant(const struct test_site *site, const struct as_public_key *module);
+
+#endif

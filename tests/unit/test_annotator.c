@@ -1,0 +1,313 @@
+/* The agent's rule: a packet is annotated only if it is sure to be stripped. */
+#include "agent/annotator.h"
+#include "lib/packet/edit.h"
+#include "tests/unit/support/support.h"
+
+#define CLIENT        "10.0.0.2:5000"
+#define SERVER        "198.51.100.2:443"
+#define MSS_1460      "\2\4\5\xb4"
+#define CONFIRMATION  "\xfe\10AS\1\0\0\2"
+#define OPTIONS(text) ((struct span){(const uint8_t *)(text), sizeof(text) - 1})
+
+enum {
+    ISN = 1000,
+};
+
+static struct annotator annotator;
+static struct test_frame sent[2];
+static size_t sent_count;
+static uint64_t now_ms;
+
+static void collect(void *context, struct frame frame)
+{
+    (void)context;
+    assert_in_range(sent_count, 0, AS_COUNT(sent) - 1);
+    assert_true(oracle_frame_is_sound(frame));
+    struct test_frame *copy = &sent[sent_count++];
+    frame.data = memcpy(copy->bytes, frame.data, frame.size);
+    assert_true(packet_parse(&copy->packet, LINK_ETHERNET, frame));
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    struct error error;
+    struct test_site site;
+    struct traffic_attestation request;
+    annotator = (struct annotator){.keeper = keeper_new(), .mtu = 1500, .send = collect};
+    now_ms = 1;
+    test_site_init(&site);
+    assert_done(keeper_attest(annotator.keeper, &site.owner_key, &site.voucher,
+                              &(struct as_cookie){0}, &request, &error));
+    struct as_grant grant = test_site_grant(&site, &request.module);
+    assert_done(keeper_install(annotator.keeper, request.slot, &grant, &(struct as_token){0},
+                               &(uint64_t){0}, &error));
+    test_site_free(&site);
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    keeper_free(annotator.keeper);
+    return 0;
+}
+
+/* Whether the frame went out annotated. If not, it must have gone out as it was. */
+static bool goes_annotated(struct test_frame *frame)
+{
+    uint8_t before[sizeof frame->bytes];
+    struct frame given = frame_of(frame);
+    memcpy(before, given.data, given.size);
+    sent_count = 0;
+    annotator_outbound(&annotator, given, now_ms);
+    struct test_frame *last = &sent[sent_count - 1];
+    if (packet_trailer(&last->packet)) {
+        assert_in_range(packet_ip_size(&last->packet), 0, annotator.mtu);
+        if (last->packet.protocol == AS_TCP)
+            assert_non_null(packet_find_tcp_option(&last->packet, AS_OPTION_EXPERIMENT, 4));
+        return true;
+    }
+    assert_int_equal(frame_of(last).size, given.size);
+    assert_memory_equal(last->bytes, before, given.size);
+    return false;
+}
+
+static void make_segment(struct test_frame *frame, uint8_t flags, uint32_t number, size_t size,
+                         struct span options)
+{
+    bool answer = flags == (AS_TCP_SYN | AS_TCP_ACK);
+    make_frame(frame, answer ? SERVER : CLIENT, answer ? CLIENT : SERVER, AS_TCP, size);
+    struct as_tcp *tcp = (struct as_tcp *)frame->packet.transport;
+    tcp->flags = flags;
+    as_put32(answer ? &tcp->acknowledged : &tcp->sequence, number);
+    packet_set_tcp_options(&frame->packet, options.data, (uint32_t)options.size);
+    packet_set_checksums(&frame->packet);
+}
+
+static bool segment(uint8_t flags, uint32_t sequence, size_t size, struct span options)
+{
+    struct test_frame frame;
+    make_segment(&frame, flags, sequence, size, options);
+    return goes_annotated(&frame);
+}
+
+static bool syn(void)
+{
+    return segment(AS_TCP_SYN, ISN, 0, OPTIONS(MSS_1460));
+}
+
+static bool data(size_t size)
+{
+    return segment(AS_TCP_ACK, ISN + 1, size, OPTIONS(""));
+}
+
+/* Returns the MSS that the kernel is told. */
+static uint16_t syn_ack(uint32_t acknowledged, struct span options)
+{
+    struct test_frame frame;
+    make_segment(&frame, AS_TCP_SYN | AS_TCP_ACK, acknowledged, 0, options);
+    assert_true(annotator_inbound(&annotator, frame_of(&frame), now_ms));
+    assert_true(oracle_frame_is_sound(frame_of(&frame)));
+    return as_get16((as_be16 *)(packet_find_tcp_option(&frame.packet, AS_OPTION_MSS, 4) + 2));
+}
+
+static void connect_confirmed(void)
+{
+    assert_true(syn());
+    assert_int_equal(syn_ack(ISN + 1, OPTIONS(CONFIRMATION MSS_1460)), 1460 - 48);
+}
+
+TEST(a_confirmed_connection_is_annotated_where_there_is_room)
+{
+    assert_false(data(10));
+    connect_confirmed();
+    assert_true(data(0));
+    assert_true(data(1460 - 48));
+    assert_false(data(1460 - 47));
+}
+
+TEST(any_other_syn_ack_leaves_it_plain)
+{
+    const struct span answers[] = {OPTIONS(MSS_1460), OPTIONS("\xfe\10AX\1\0\0\2" MSS_1460),
+                                   OPTIONS("\xfe\10AS\2\0\0\2" MSS_1460),
+                                   OPTIONS("\xfe\10AS\1\0\0\4" MSS_1460)};
+    for (uint32_t i = 0; i < AS_COUNT(answers); i++) {
+        assert_true(segment(AS_TCP_SYN, ISN + i, 0, OPTIONS("")));
+        assert_int_equal(syn_ack(ISN + i + 1, answers[i]), 1460);
+        assert_int_equal(syn_ack(ISN + i + 1, OPTIONS(CONFIRMATION MSS_1460)), 1460);
+        assert_false(data(10));
+    }
+}
+
+TEST(a_blind_confirmation_counts_for_nothing)
+{
+    assert_true(syn());
+    syn_ack(ISN + 77777, OPTIONS(CONFIRMATION MSS_1460));
+    assert_false(data(10));
+    connect_confirmed();
+}
+
+TEST(a_server_that_took_the_trailer_for_data_gets_a_plain_syn)
+{
+    assert_true(syn());
+    syn_ack(ISN + 45, OPTIONS(CONFIRMATION MSS_1460));
+    assert_false(syn());
+}
+
+TEST(unanswered_syns_alternate)
+{
+    for (int i = 0; i < 6; i++)
+        assert_int_equal(syn(), i != 2 && i != 4);
+}
+
+TEST(fast_open_and_signed_connections_stay_plain)
+{
+    assert_false(segment(AS_TCP_SYN, 1, 10, OPTIONS("")));
+    assert_false(segment(AS_TCP_SYN, 2, 0, OPTIONS("\1\1\23\22sixteen byte sum")));
+    assert_false(segment(AS_TCP_SYN, 3, 0, OPTIONS("\35\20kr twelve mac.")));
+}
+
+TEST(a_confirmation_does_not_pass_to_a_later_connection)
+{
+    connect_confirmed();
+    assert_false(segment(AS_TCP_ACK, ISN + 0x40000000, 10, OPTIONS("")));
+    assert_true(segment(AS_TCP_SYN, ISN + 5, 0, OPTIONS("")));
+    assert_false(data(10));
+}
+
+TEST(a_fin_with_data_is_split)
+{
+    connect_confirmed();
+    assert_true(segment(AS_TCP_ACK | AS_TCP_FIN, ISN + 1, 33, OPTIONS("")));
+    assert_int_equal(sent_count, 2);
+    for (size_t i = 0; i < 2; i++) {
+        const struct as_tcp *tcp = (struct as_tcp *)sent[i].packet.transport;
+        assert_int_equal(tcp->flags, AS_TCP_ACK | (i ? AS_TCP_FIN : 0));
+        assert_int_equal(as_get32(&tcp->sequence), ISN + 1 + 33 * i);
+        assert_int_equal(as_get16(&packet_trailer(&sent[i].packet)->tail.length), 33 * (1 - i));
+    }
+}
+
+TEST(full_options_give_up_a_sack_block_or_the_trailer)
+{
+    connect_confirmed();
+    assert_true(segment(AS_TCP_ACK, ISN + 1, 3,
+                        OPTIONS("\1\1\5\32first...second..third...\1\1\10\12timeecho")));
+    assert_memory_equal(sent[0].packet.transport + 20,
+                        "\xfe\4AS\1\1\5\22first...second..\1\1\10\12timeecho", 36);
+    assert_false(
+        segment(AS_TCP_ACK, ISN + 1, 3, OPTIONS("\36\50an option that takes all of the space.")));
+}
+
+TEST(too_big_lowers_both_the_kernels_mtu_and_the_agents)
+{
+    struct test_frame quoted, message;
+    connect_confirmed();
+    make_segment(&quoted, AS_TCP_ACK, ISN, 1400, OPTIONS(""));
+    make_frame(&message, "10.0.0.1", CLIENT, AS_ICMP, 28);
+    struct as_icmp *icmp = (struct as_icmp *)message.packet.transport;
+    *icmp = (struct as_icmp){AS_ICMP_UNREACHABLE, AS_ICMP_CODE_TOO_BIG,
+                             .value = {{1300 >> 8, 1300 & 255}}};
+    memcpy(message.packet.payload, quoted.packet.ip, 28);
+    packet_set_checksums(&message.packet);
+    assert_true(annotator_inbound(&annotator, frame_of(&message), now_ms));
+    assert_true(oracle_frame_is_sound(frame_of(&message)));
+    assert_int_equal(as_get16(&icmp->value), 1300 - 48);
+    assert_true(data(1260 - 48));
+    assert_false(data(1260 - 47));
+    assert_int_equal(syn_ack(ISN + 1, OPTIONS(CONFIRMATION MSS_1460)), 1260 - 48);
+    now_ms += 600000;
+    assert_true(data(1400));
+}
+
+static bool datagram(const char *to, size_t size)
+{
+    struct test_frame frame;
+    make_frame(&frame, CLIENT, to, AS_UDP, size);
+    return goes_annotated(&frame);
+}
+
+/* Takes the probe that went out with the last datagram. */
+static struct as_probe last_probe(void)
+{
+    assert_int_equal(sent_count, 2);
+    assert_non_null(packet_trailer(&sent[0].packet));
+    return *(struct as_probe *)sent[0].packet.payload;
+}
+
+/* Returns whether the agent kept the reply for itself. */
+static bool reply(struct as_probe probe, uint16_t schemes)
+{
+    struct test_frame frame;
+    make_frame(&frame, SERVER, CLIENT, AS_ICMP, sizeof probe);
+    frame.packet.transport[0] = AS_ICMP_ECHO_REPLY;
+    as_put16(&probe.schemes, schemes);
+    memcpy(frame.packet.payload, &probe, sizeof probe);
+    return !annotator_inbound(&annotator, frame_of(&frame), now_ms);
+}
+
+TEST(datagrams_wait_for_an_answer_that_has_the_challenge)
+{
+    assert_false(datagram(SERVER, 10));
+    struct as_probe probe = last_probe(), guess = probe;
+    guess.challenge[15] ^= 1;
+    assert_false(reply(guess, AS_KNOWN_SCHEMES));
+    assert_false(datagram(SERVER, 10));
+    assert_int_equal(sent_count, 1);
+    assert_true(reply(probe, AS_KNOWN_SCHEMES));
+    assert_true(datagram(SERVER, 1472 - 44));
+    assert_false(datagram(SERVER, 1472 - 43));
+    assert_false(datagram("198.51.100.2:53", 10));
+    /* The challenge is spent, and none has taken its place. */
+    assert_false(reply(probe, AS_KNOWN_SCHEMES));
+    memset(guess.challenge, 0, sizeof guess.challenge);
+    assert_false(reply(guess, AS_KNOWN_SCHEMES));
+
+    struct test_frame fragmentable;
+    make_frame(&fragmentable, CLIENT, SERVER, AS_UDP, 10);
+    as_put16(&((struct as_ipv4 *)fragmentable.packet.ip)->fragment, 0);
+    packet_set_checksums(&fragmentable.packet);
+    assert_false(goes_annotated(&fragmentable));
+}
+
+TEST(lost_probes_are_borne_for_a_while_and_a_no_is_not)
+{
+    datagram(SERVER, 10);
+    assert_true(reply(last_probe(), AS_KNOWN_SCHEMES));
+    size_t probes = 0;
+    for (; now_ms < AS_PROBE_TRUST_MS; now_ms += 100) {
+        assert_true(datagram(SERVER, 10));
+        probes += sent_count - 1;
+    }
+    assert_int_equal(probes, 20);
+    assert_false(datagram(SERVER, 10));
+    assert_true(reply(last_probe(), AS_KNOWN_SCHEMES));
+    now_ms += 10000;
+    assert_true(datagram(SERVER, 10));
+    assert_true(reply(last_probe(), 0));
+    assert_false(datagram(SERVER, 10));
+}
+
+TEST(with_no_token_all_goes_plain)
+{
+    connect_confirmed();
+    keeper_free(annotator.keeper);
+    annotator.keeper = keeper_new();
+    assert_false(data(10));
+    assert_false(datagram(SERVER, 10));
+    assert_int_equal(sent_count, 1);
+}
+
+#undef CASE
+#define CASE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+RUN_TESTS(CASE(a_confirmed_connection_is_annotated_where_there_is_room),
+          CASE(any_other_syn_ack_leaves_it_plain), CASE(a_blind_confirmation_counts_for_nothing),
+          CASE(a_server_that_took_the_trailer_for_data_gets_a_plain_syn),
+          CASE(unanswered_syns_alternate), CASE(fast_open_and_signed_connections_stay_plain),
+          CASE(a_confirmation_does_not_pass_to_a_later_connection), CASE(a_fin_with_data_is_split),
+          CASE(full_options_give_up_a_sack_block_or_the_trailer),
+          CASE(too_big_lowers_both_the_kernels_mtu_and_the_agents),
+          CASE(datagrams_wait_for_an_answer_that_has_the_challenge),
+          CASE(lost_probes_are_borne_for_a_while_and_a_no_is_not),
+          CASE(with_no_token_all_goes_plain))

@@ -1,0 +1,340 @@
+/* The checking core: verdicts, their order, queues, and the replay memory. */
+#include "filter/core/check.h"
+#include "lib/packet/edit.h"
+#include "tests/unit/support/support.h"
+
+#define POINT                                                            \
+    "046b17d1f2e12c4247f8bce6e563a440f277037d812deb33a0f4a13945d898c296" \
+    "4fe342e2fe1a7f9b8ee7eb4a7c0f9e162bce33576b315ececbb6406837bf51f5"
+#define REVOKED UINT64_C(0xbad)
+
+enum {
+    RATE = 10000,
+    CAPACITY = RATE * GENERATION_MS / 1000 + 1,
+};
+
+static const char *const policies[] = {
+    "[site]\nname = a\n[protect a]\nprefix = 198.51.100.0/24, 2001:db8::/32\nrate = 1G\n"
+    "[class trusted]\ntier = minivisor\npackets = 1000\n"
+    "[class modest]\npackets = 100\nbytes = 10k\ndestinations = 3\n"
+    "[revoked]\nsender = 0000000000000bad, 0000000000001bad\n"
+    "[verifier v]\naddress = 198.51.100.10\nkey = " POINT "\n"
+    "[ca]\naddress = 198.51.100.10\nkey = " POINT "\n",
+    "[site]\nname = b\n[protect b]\nprefix = 198.51.100.128/25\nrate = 1G\n[class any]\n"
+    "[actions]\nforged = legacy\nlegacy = drop\n"};
+
+/* Both sites have a key 7. In the first, 7 and 15 want the same slot. */
+static struct verifier_key keys[2][2] = {{{15, {3}}, {7, {1}}}, {{7, {2}}}};
+static struct site_source sources[2];
+static struct rules *rules;
+static struct checker checker;
+
+static int set_up(void **state)
+{
+    (void)state;
+    struct error error;
+    for (size_t i = 0; i < 2; i++)
+        sources[i] = (struct site_source){policy_of(policies[i]), {keys[i], 2 - i}};
+    rules = rules_build(sources, 2, &error);
+    checker = (struct checker){.rules = rules, .replay = replay_new(RATE, false, &error)};
+    mac_init(&checker.mac, mac_best_engine());
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    mac_free(&checker.mac);
+    replay_free(checker.replay);
+    rules_free(rules);
+    policy_free(sources[0].policy);
+    policy_free(sources[1].policy);
+    return 0;
+}
+
+/* What is left zero gets a value that is valid. */
+struct claim {
+    const char *to;
+    const struct verifier_key *key;
+    uint64_t time_ms, sender;
+    uint32_t expiry, nonce;
+    uint8_t tier, module, protocol;
+    struct as_digest digest;
+    bool forged;
+};
+
+static struct frame annotated(struct test_frame *frame, struct claim claim)
+{
+    static uint32_t nonces = 1 << 20;
+    const struct verifier_key *key = claim.key ? claim.key : &keys[0][1];
+    const char *to = claim.to ? claim.to : "198.51.100.2";
+    uint64_t time_ms = claim.time_ms ? claim.time_ms : NOW_MS;
+    make_frame(frame, to, to, claim.protocol ? claim.protocol : AS_TCP, 21);
+    struct as_trailer trailer = {
+        .token = {.module = claim.module ? claim.module : 1, .tier = claim.tier ? claim.tier : 1},
+        .stamp.digest = claim.digest,
+        .tail = as_tail_for(21)};
+    as_put16(&trailer.token.key_id, key->id);
+    as_put32(&trailer.token.expiry, claim.expiry ? claim.expiry : (uint32_t)(time_ms / 1000 + 60));
+    as_put64(&trailer.token.sender, claim.sender ? claim.sender : chance(UINT64_MAX));
+    as_put32(&trailer.stamp.time, (uint32_t)time_ms);
+    as_put32(&trailer.stamp.nonce, claim.nonce ? claim.nonce : nonces++);
+
+    struct packet *packet = &frame->packet;
+    struct as_mac_header header;
+    uint8_t sender_key[16], tag[16];
+    as_mac_header_fill(&header, packet_destination(packet), packet->protocol, packet->port,
+                       &trailer.stamp);
+    oracle_aes(key->secret, &trailer.token, sender_key);
+    oracle_cmac(sender_key, &header, (struct span){packet->payload, packet->payload_size}, tag);
+    tag[0] ^= claim.forged;
+    memcpy(trailer.tag, tag, AS_TAG_SIZE);
+    packet_append(packet, &trailer, sizeof trailer);
+    return frame_of(frame);
+}
+
+static struct outcome check_at(struct frame frame, uint64_t now_ms)
+{
+    struct outcome outcome;
+    check_burst(&checker, &frame, 1, now_ms, &outcome);
+    return outcome;
+}
+
+static struct outcome outcome_of(struct claim claim, uint64_t now_ms)
+{
+    struct test_frame frame;
+    return check_at(annotated(&frame, claim), now_ms);
+}
+
+#define CLAIM(...)                    ((struct claim){__VA_ARGS__})
+#define assert_verdict(outcome, name) assert_string_equal(as_verdict_name((outcome).verdict), name)
+#define assert_outcome(call, name, expected_queue)   \
+    do {                                             \
+        struct outcome got = (call);                 \
+        assert_verdict(got, name);                   \
+        assert_int_equal(got.queue, expected_queue); \
+    } while (0)
+
+TEST(the_first_failing_check_gives_the_verdict)
+{
+    struct claim claim = {.key = &(struct verifier_key){.id = 23},
+                          .expiry = NOW_MS / 1000,
+                          .time_ms = NOW_MS - 5000,
+                          .forged = true,
+                          .sender = REVOKED,
+                          .nonce = 1};
+    assert_outcome(outcome_of(claim, NOW_MS), "unknown-key", QUEUE_LEGACY);
+    claim.key = NULL;
+    assert_outcome(outcome_of(claim, NOW_MS), "expired", QUEUE_LEGACY);
+    claim.expiry++;
+    assert_outcome(outcome_of(claim, NOW_MS), "stale", QUEUE_LEGACY);
+    claim.time_ms = NOW_MS;
+    assert_outcome(outcome_of(claim, NOW_MS), "forged", QUEUE_DROP);
+    claim.forged = false;
+    assert_outcome(outcome_of(claim, NOW_MS), "revoked", QUEUE_DROP);
+    claim.sender = REVOKED + 0x1000;
+    assert_outcome(outcome_of(claim, NOW_MS), "revoked", QUEUE_DROP);
+    claim.sender = REVOKED + 0x2000;
+    assert_outcome(outcome_of(claim, NOW_MS), "valid", 1);
+    assert_outcome(outcome_of(claim, NOW_MS), "replayed", QUEUE_DROP);
+}
+
+TEST(the_window_is_two_seconds_each_way_even_where_time_wraps)
+{
+    uint64_t times[] = {NOW_MS, (NOW_MS | UINT32_MAX) - 5};
+    for (size_t i = 0; i < AS_COUNT(times); i++) {
+        assert_verdict(outcome_of(CLAIM(.time_ms = times[i] - 2001), times[i]), "stale");
+        assert_verdict(outcome_of(CLAIM(.time_ms = times[i] + 2001), times[i]), "stale");
+        assert_verdict(outcome_of(CLAIM(.time_ms = times[i] + 2000), times[i]), "valid");
+        assert_verdict(outcome_of(CLAIM(.time_ms = times[i] - 2000), times[i]), "valid");
+    }
+}
+
+TEST(times_before_the_start_are_stale)
+{
+    checker.earliest_ms = NOW_MS + 100;
+    assert_verdict(outcome_of(CLAIM(.time_ms = NOW_MS + 99), NOW_MS), "stale");
+    assert_verdict(outcome_of(CLAIM(.time_ms = NOW_MS + 100), NOW_MS), "valid");
+}
+
+TEST(the_tag_covers_all_but_what_a_nat_rewrites)
+{
+    struct test_frame frame;
+    uint32_t size = annotated(&frame, CLAIM(0)).size;
+    /* The link's addresses; DSCP, id, TTL, checksum and source; all of TCP but port and size. */
+    for (uint32_t at = 0; at < size; at++) {
+        struct frame changed = annotated(&frame, CLAIM(0));
+        changed.data[at] ^= 1;
+        bool free_to_change = at < 12 || at == 15 || at == 18 || at == 19 || at == 22 ||
+                              (at >= 24 && at < 30) || at == 34 || at == 35 ||
+                              (at >= 38 && at < 54);
+        if ((check_at(changed, NOW_MS).verdict == AS_VALID) != free_to_change)
+            fail_msg("byte %u\n", at);
+    }
+}
+
+TEST(every_protocol_passes_on_both_ip_versions)
+{
+    for (int i = 0; i < 6; i++)
+        assert_verdict(outcome_of(CLAIM(.to = i % 2 ? "2001:db8::2" : NULL,
+                                        .protocol = (uint8_t[]){AS_TCP, AS_UDP, AS_ICMP}[i % 3]),
+                                  NOW_MS),
+                       "valid");
+}
+
+TEST(the_digest_and_tier_choose_the_class)
+{
+    uint8_t packets = as_digest_encode(100), bytes = as_digest_encode(10000);
+    uint8_t hosts = as_digest_encode(3);
+    assert_outcome(outcome_of(CLAIM(.digest = {packets, bytes, hosts}), NOW_MS), "valid", 1);
+    assert_outcome(outcome_of(CLAIM(.digest = {packets + 1}), NOW_MS), "valid", QUEUE_LEGACY);
+    assert_outcome(outcome_of(CLAIM(.digest = {0, bytes + 1}), NOW_MS), "valid", QUEUE_LEGACY);
+    assert_outcome(outcome_of(CLAIM(.digest = {0, 0, hosts + 1}), NOW_MS), "valid", QUEUE_LEGACY);
+    assert_outcome(outcome_of(CLAIM(.tier = 2, .digest = {packets + 1, 255}), NOW_MS), "valid", 0);
+    assert_outcome(outcome_of(CLAIM(.tier = 0x82), NOW_MS), "valid", 0);
+    assert_outcome(outcome_of(CLAIM(.tier = 3), NOW_MS), "valid", QUEUE_LEGACY);
+    assert_outcome(outcome_of(CLAIM(.module = AS_MODULE_MAIL), NOW_MS), "valid", QUEUE_LEGACY);
+}
+
+TEST(each_site_has_its_own_keys_revocations_nonces_and_actions)
+{
+    const char *other = "198.51.100.200";
+    assert_outcome(outcome_of(CLAIM(.to = other), NOW_MS), "forged", QUEUE_LEGACY);
+    assert_verdict(outcome_of(CLAIM(.to = other, .key = keys[0]), NOW_MS), "unknown-key");
+    assert_verdict(outcome_of(CLAIM(.key = keys[0]), NOW_MS), "valid");
+    assert_verdict(outcome_of(CLAIM(other, keys[1], .sender = REVOKED), NOW_MS), "valid");
+    assert_verdict(outcome_of(CLAIM(other, keys[1], .sender = 5, .nonce = 5), NOW_MS), "valid");
+    assert_verdict(outcome_of(CLAIM(.sender = 5, .nonce = 5), NOW_MS), "valid");
+    assert_outcome(outcome_of(CLAIM(.to = "192.0.2.9", .forged = true), NOW_MS), "unprotected",
+                   QUEUE_PASS);
+}
+
+static enum queue queue_of_plain(const char *to, uint8_t protocol)
+{
+    struct test_frame frame;
+    make_frame(&frame, to, to, protocol, 50);
+    return check_at(frame_of(&frame), NOW_MS).queue;
+}
+
+TEST(the_way_to_the_verifier_and_neighbour_discovery_have_queues)
+{
+    assert_int_equal(queue_of_plain("198.51.100.10:7470", AS_UDP), QUEUE_VERIFIER);
+    assert_int_equal(queue_of_plain("198.51.100.10:7471", AS_TCP), QUEUE_VERIFIER);
+    assert_int_equal(queue_of_plain("198.51.100.10:7470", AS_TCP), QUEUE_LEGACY);
+    assert_int_equal(queue_of_plain("198.51.100.11:7470", AS_UDP), QUEUE_LEGACY);
+    assert_int_equal(queue_of_plain("198.51.100.200", AS_UDP), QUEUE_DROP);
+
+    struct test_frame frame;
+    make_frame(&frame, "2001:db8::1", "2001:db8::2", AS_ICMP, 24);
+    frame.packet.transport[0] = 135;
+    assert_int_equal(check_at(frame_of(&frame), NOW_MS).queue, QUEUE_LEGACY); /* it was routed */
+    ((struct as_ipv6 *)frame.packet.ip)->hops = 255;
+    assert_int_equal(check_at(frame_of(&frame), NOW_MS).queue, QUEUE_NEIGHBOURS);
+}
+
+TEST(a_burst_keeps_its_order_and_a_forgery_uses_up_no_nonce)
+{
+    static const char *const expected[] = {"forged", "legacy", "valid", "replayed"};
+    static struct test_frame store[CHECK_BURST];
+    struct frame frames[CHECK_BURST];
+    struct outcome outcomes[CHECK_BURST];
+    for (uint32_t i = 0; i < CHECK_BURST; i++) {
+        frames[i] =
+            annotated(&store[i], CLAIM(.sender = 9, .nonce = 1 + i / 4, .forged = i % 4 == 0));
+        frames[i].data[frames[i].size - 1] ^= i % 4 == 1;
+    }
+    check_burst(&checker, frames, CHECK_BURST, NOW_MS, outcomes);
+    for (size_t i = 0; i < CHECK_BURST; i++)
+        assert_verdict(outcomes[i], expected[i % 4]);
+}
+
+/* Through several turns of the ring, each packet is replayed for as long as it is not stale. */
+TEST(no_rotation_forgets_a_packet)
+{
+    enum {
+        STEP_MS = 50,
+        STEPS = 300,
+        LIFE = 2 * AS_WINDOW_MS / STEP_MS
+    };
+    static struct test_frame store[STEPS];
+    for (int step = 0; step < STEPS; step++) {
+        uint64_t now_ms = NOW_MS + (uint64_t)step * STEP_MS;
+        struct frame fresh = annotated(&store[step], CLAIM(.time_ms = now_ms + AS_WINDOW_MS));
+        assert_verdict(check_at(fresh, now_ms), "valid");
+        for (int old = 0; old <= step; old++)
+            assert_verdict(check_at(frame_of(&store[old]), now_ms),
+                           step - old <= LIFE ? "replayed" : "stale");
+    }
+}
+
+TEST(a_clock_that_steps_back_revives_nothing)
+{
+    struct test_frame frame;
+    uint64_t later_ms = NOW_MS + (uint64_t)GENERATIONS * GENERATION_MS;
+    assert_verdict(check_at(annotated(&frame, CLAIM(0)), NOW_MS), "valid");
+    assert_verdict(outcome_of(CLAIM(.time_ms = later_ms), later_ms), "valid");
+    assert_verdict(check_at(frame_of(&frame), NOW_MS), "stale");
+}
+
+static size_t valid_among(size_t count, struct claim claim)
+{
+    size_t valid = 0;
+    for (size_t i = 0; i < count; i++)
+        valid += outcome_of(claim, claim.time_ms).verdict == AS_VALID;
+    return valid;
+}
+
+TEST(a_full_generation_says_so_and_starts_empty_next_time)
+{
+    for (uint64_t turn = 0; turn < 12; turn++) {
+        struct claim claim = {.time_ms = NOW_MS + turn * GENERATIONS * GENERATION_MS};
+        assert_int_equal(valid_among(CAPACITY + 5, claim), CAPACITY);
+        assert_outcome(outcome_of(claim, claim.time_ms), "overload", QUEUE_LEGACY);
+    }
+}
+
+TEST(one_stolen_key_leaves_room_for_others)
+{
+    assert_int_equal(valid_among(CAPACITY, CLAIM(.time_ms = NOW_MS, .sender = 66)), CAPACITY / 2);
+    assert_in_range(valid_among(500, CLAIM(.time_ms = NOW_MS)), 480, 500);
+}
+
+/* At one in a million there would be 20. */
+TEST(false_replays_are_rare_up_to_the_configured_load)
+{
+    struct error error;
+    struct replay *replay = replay_new(1000000, false, &error);
+    size_t refused = 0;
+    for (uint64_t generation = 1; generation <= 80; generation++) {
+        for (uint32_t done = 0; done + CHECK_BURST < replay->capacity; done += CHECK_BURST) {
+            struct replay_query queries[CHECK_BURST];
+            struct mac_block hashes[CHECK_BURST];
+            for (size_t i = 0; i < CHECK_BURST; i++) {
+                memcpy(&hashes[i], (uint64_t[]){chance(UINT64_MAX), chance(UINT64_MAX)}, MAC_BLOCK);
+                queries[i] = (struct replay_query){.sender = done + i, .verdict = AS_VALID};
+                replay_select(replay, &queries[i], generation * GENERATION_MS);
+                replay_locate(replay, &queries[i], &hashes[i]);
+            }
+            replay_record(replay, queries, hashes, CHECK_BURST);
+            for (size_t i = 0; i < CHECK_BURST; i++)
+                refused += queries[i].verdict != AS_VALID;
+        }
+    }
+    assert_in_range(refused, 0, 5);
+    replay_free(replay);
+}
+
+#undef CASE
+#define CASE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+RUN_TESTS(CASE(the_first_failing_check_gives_the_verdict),
+          CASE(the_window_is_two_seconds_each_way_even_where_time_wraps),
+          CASE(times_before_the_start_are_stale), CASE(the_tag_covers_all_but_what_a_nat_rewrites),
+          CASE(every_protocol_passes_on_both_ip_versions),
+          CASE(the_digest_and_tier_choose_the_class),
+          CASE(each_site_has_its_own_keys_revocations_nonces_and_actions),
+          CASE(the_way_to_the_verifier_and_neighbour_discovery_have_queues),
+          CASE(a_burst_keeps_its_order_and_a_forgery_uses_up_no_nonce),
+          CASE(no_rotation_forgets_a_packet), CASE(a_clock_that_steps_back_revives_nothing),
+          CASE(a_full_generation_says_so_and_starts_empty_next_time),
+          CASE(one_stolen_key_leaves_room_for_others),
+          CASE(false_replays_are_rare_up_to_the_configured_load))

@@ -1,0 +1,196 @@
+/* The traffic module, against a caller that is out to cheat. */
+#include "minivisor/modules/traffic/traffic.h"
+#include "tests/unit/support/support.h"
+
+static struct traffic_module module;
+static struct test_site site;
+
+static int set_up(void **state)
+{
+    (void)state;
+    uint8_t seed[TRAFFIC_SEED_SIZE];
+    chance_fill(seed, sizeof seed);
+    traffic_init(&module, seed);
+    test_site_init(&site);
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    test_site_free(&site);
+    return 0;
+}
+
+static enum traffic_status ask(const struct test_site *whom, uint64_t now_ms,
+                               struct traffic_attestation *out)
+{
+    return traffic_attest(&module, &whom->owner_key, &whom->voucher, &(struct as_cookie){0}, now_ms,
+                          out);
+}
+
+static enum traffic_status install(uint32_t slot, struct as_grant grant, uint64_t now_ms)
+{
+    return traffic_install(&module, slot, &grant, now_ms, &(struct as_token){0}, &(uint64_t){0});
+}
+
+static uint32_t join(const struct test_site *whom, uint64_t now_ms)
+{
+    struct traffic_attestation request;
+    assert_int_equal(ask(whom, now_ms, &request), TRAFFIC_OK);
+    assert_int_equal(install(request.slot, test_site_grant(whom, &request.module), now_ms),
+                     TRAFFIC_OK);
+    return request.slot;
+}
+
+static const struct traffic_packet hello = {{{0x20, 1}}, AS_UDP, 53, 5, (const uint8_t *)"hello"};
+
+static struct as_trailer stamp(uint32_t slot, uint64_t now_ms)
+{
+    struct as_trailer trailer;
+    assert_int_equal(traffic_annotate(&module, slot, &hello, now_ms, &trailer), TRAFFIC_OK);
+    return trailer;
+}
+
+TEST(a_trailer_has_the_verifiers_time_a_new_nonce_and_the_right_tag)
+{
+    uint32_t slot = join(&site, 7000);
+    struct as_trailer first = stamp(slot, 7250), second = stamp(slot, 7250);
+    assert_memory_equal(&first.token, &site.granted.token, sizeof first.token);
+    assert_int_equal(as_get32(&first.stamp.time), (uint32_t)(NOW_MS + 250));
+    assert_int_not_equal(as_get32(&first.stamp.nonce), as_get32(&second.stamp.nonce));
+    assert_int_equal(second.stamp.digest.bytes, as_digest_encode(2 * (5 + UINT64_C(128))));
+
+    struct as_mac_header header;
+    uint8_t tag[16];
+    as_mac_header_fill(&header, hello.destination, AS_UDP, 53, &first.stamp);
+    oracle_cmac(site.granted.sender_key, &header, (struct span){hello.payload, 5}, tag);
+    assert_memory_equal(first.tag, tag, AS_TAG_SIZE);
+}
+
+TEST(there_is_no_trailer_without_a_live_token)
+{
+    struct as_trailer trailer;
+    assert_int_equal(traffic_annotate(&module, 0, &hello, 0, &trailer), TRAFFIC_NO_TOKEN);
+    uint32_t slot = join(&site, 1000);
+    stamp(slot, 600999);
+    assert_int_equal(traffic_annotate(&module, slot, &hello, 601000, &trailer), TRAFFIC_NO_TOKEN);
+    assert_int_equal(traffic_annotate(&module, TRAFFIC_SLOTS, &hello, 0, &trailer),
+                     TRAFFIC_NO_SLOT);
+    assert_int_equal(install(TRAFFIC_SLOTS, (struct as_grant){0}, 0), TRAFFIC_NO_SLOT);
+}
+
+TEST(only_a_verifier_that_the_owner_vouches_for_is_heard)
+{
+    struct traffic_attestation request;
+    struct test_site impostor;
+    test_site_init(&impostor);
+    impostor.owner_key = site.owner_key;
+    assert_int_equal(ask(&impostor, 0, &request), TRAFFIC_BAD_VOUCHER);
+
+    assert_int_equal(ask(&site, 0, &request), TRAFFIC_OK);
+    impostor.voucher = site.voucher;
+    assert_int_equal(install(request.slot, test_site_grant(&impostor, &request.module), 0),
+                     TRAFFIC_BAD_GRANT);
+    as_put32(&site.granted.token.expiry, as_get32(&site.voucher.vouched.expiry) + 1);
+    assert_int_equal(install(request.slot, test_site_grant(&site, &request.module), 0),
+                     TRAFFIC_BAD_VOUCHER);
+    test_site_free(&impostor);
+}
+
+TEST(a_grant_counts_once_whole_and_only_for_the_fresh_request)
+{
+    struct traffic_attestation old, fresh;
+    assert_int_equal(ask(&site, 0, &old), TRAFFIC_OK);
+    assert_int_equal(ask(&site, 0, &fresh), TRAFFIC_OK);
+    assert_int_equal(install(old.slot, test_site_grant(&site, &old.module), 0), TRAFFIC_BAD_GRANT);
+    struct as_grant grant = test_site_grant(&site, &fresh.module);
+    for (size_t i = 0; i < sizeof grant; i++) {
+        struct as_grant changed = grant;
+        ((uint8_t *)&changed)[i] ^= 1;
+        assert_int_equal(install(fresh.slot, changed, 0), TRAFFIC_BAD_GRANT);
+    }
+    assert_int_equal(install(fresh.slot, grant, 30000), TRAFFIC_BAD_GRANT);
+    assert_int_equal(install(fresh.slot, grant, 10), TRAFFIC_OK);
+    /* A second time would set the clock back. */
+    assert_int_equal(install(fresh.slot, grant, 20), TRAFFIC_BAD_GRANT);
+}
+
+TEST(neither_renewing_nor_inventing_sites_launders_the_count)
+{
+    as_put32(&site.granted.token.expiry, NOW_MS / 1000 + 1);
+    uint32_t slot = join(&site, 0);
+    for (int i = 0; i < 99; i++)
+        stamp(slot, 10);
+    assert_int_equal(stamp(join(&site, 20), 30).stamp.digest.packets, as_digest_encode(100));
+
+    /* The token has lapsed, but the count of destinations has not. */
+    for (int i = 1; i <= TRAFFIC_SLOTS; i++) {
+        struct test_site invented;
+        struct traffic_attestation request;
+        test_site_init(&invented);
+        if (i < TRAFFIC_SLOTS) {
+            assert_int_equal(stamp(join(&invented, 60000), 60000).stamp.digest.packets,
+                             as_digest_encode(1));
+        } else {
+            assert_int_equal(ask(&invented, 60999, &request), TRAFFIC_NO_SLOT);
+            assert_int_equal(join(&invented, 61000), slot);
+        }
+        test_site_free(&invented);
+    }
+}
+
+/* The figures lie between the true counts over the stated time and over a little more. */
+TEST(the_meter_is_never_low_and_never_far_high)
+{
+    enum {
+        PACKETS = 4000,
+        HOSTS = 200
+    };
+    static struct meter meter;
+    static uint64_t times[PACKETS], sizes[PACKETS], last_to[HOSTS];
+    uint64_t now_ms = 100000;
+    for (size_t n = 0; n < PACKETS; n++) {
+        now_ms += chance(100) ? chance(30) : chance(n % 4 ? 3000 : 70000);
+        size_t host = chance(1 + chance(HOSTS));
+        times[n] = last_to[host] = now_ms;
+        sizes[n] = chance(1500);
+        struct as_digest digest = meter_count(&meter, &(struct as_address){{[15] = (uint8_t)host}},
+                                              (uint32_t)sizes[n], now_ms);
+        uint64_t packets[2] = {0}, bytes[2] = {0}, hosts[2] = {0};
+        for (uint64_t loose = 0; loose < 2; loose++) {
+            for (size_t i = n + 1; i-- > 0 && now_ms - times[i] <= 1000 + loose * 125;) {
+                packets[loose]++;
+                bytes[loose] += sizes[i];
+            }
+            for (size_t i = 0; i < HOSTS; i++)
+                hosts[loose] += now_ms - last_to[i] <= 60000 + loose * 1000;
+        }
+        assert_in_range(digest.packets, as_digest_encode(packets[0]), as_digest_encode(packets[1]));
+        assert_in_range(digest.bytes, as_digest_encode(bytes[0]), as_digest_encode(bytes[1]));
+        assert_in_range(digest.destinations, as_digest_encode(hosts[0]),
+                        as_digest_encode(hosts[1]));
+    }
+}
+
+TEST(a_scan_is_counted_past_the_size_of_the_table)
+{
+    static struct meter meter;
+    struct as_digest digest;
+    for (uint32_t host = 1; host <= 50000; host++) {
+        struct as_address address;
+        as_address_from_ipv4(&address, &host);
+        digest = meter_count(&meter, &address, 1, host);
+    }
+    assert_int_equal(digest.destinations, as_digest_encode(50000));
+}
+
+#undef CASE
+#define CASE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+RUN_TESTS(CASE(a_trailer_has_the_verifiers_time_a_new_nonce_and_the_right_tag),
+          CASE(there_is_no_trailer_without_a_live_token),
+          CASE(only_a_verifier_that_the_owner_vouches_for_is_heard),
+          CASE(a_grant_counts_once_whole_and_only_for_the_fresh_request),
+          CASE(neither_renewing_nor_inventing_sites_launders_the_count),
+          CASE(the_meter_is_never_low_and_never_far_high),
+          CASE(a_scan_is_counted_past_the_size_of_the_table))

@@ -1,0 +1,135 @@
+/* The scheduler, in simulated time. Each zone's rate is 1000 packets a second. */
+#include "filter/core/scheduler.h"
+#include "lib/base/clock.h"
+#include "tests/unit/support/support.h"
+
+enum {
+    SIZE = 1000,
+    TICKS_PER_SECOND = 10000,
+    SECONDS = 4,
+};
+
+struct source {
+    uint16_t zone;
+    uint8_t queue;
+    uint64_t per_second;
+    uint64_t sent, lost, longest_wait_ms, last_arrival_ns;
+};
+
+struct held {
+    struct parcel parcel;
+    struct source *source;
+};
+
+static void conclude(struct held *held, bool sent, uint64_t now_ns)
+{
+    struct source *source = held->source;
+    uint64_t wait_ms = (now_ns - held->parcel.arrived_ns) / NS_PER_MS;
+    source->sent += sent;
+    source->lost += !sent;
+    if (sent) {
+        assert_true(held->parcel.arrived_ns >= source->last_arrival_ns); /* no reordering */
+        source->last_arrival_ns = held->parcel.arrived_ns;
+        source->longest_wait_ms =
+            wait_ms > source->longest_wait_ms ? wait_ms : source->longest_wait_ms;
+    }
+    free(held);
+}
+
+static void offer(struct scheduler *scheduler, struct source *source, uint64_t now_ns)
+{
+    struct held *held = must_allocate(1, sizeof *held);
+    *held = (struct held){
+        {.arrived_ns = now_ns, .size = SIZE, .zone = source->zone, .queue = source->queue}, source};
+    enum admission admission = scheduler_offer(scheduler, &held->parcel, now_ns);
+    if (admission != ADMIT_HELD)
+        conclude(held, admission == ADMIT_SEND, now_ns);
+}
+
+/* Leaves in each source what it sent in a second. */
+static void simulate(uint32_t capacity, struct source *sources, size_t count)
+{
+    struct error error;
+    struct policy *policy = policy_of("[site]\nname = a\n"
+                                      "[protect a]\nprefix = 10.0.0.0/8\nrate = 8M\n"
+                                      "legacy-share = 10%\nverifier-share = 20%\n"
+                                      "[protect b]\nprefix = 11.0.0.0/8\nrate = 8M\n");
+    struct rules *rules = rules_build(&(struct site_source){.policy = policy}, 1, &error);
+    struct scheduler *scheduler = scheduler_new(rules, capacity);
+    for (uint64_t tick = 0; tick < (SECONDS + 1) * (uint64_t)TICKS_PER_SECOND; tick++) {
+        uint64_t now_ns = NS_PER_SECOND + tick * NS_PER_SECOND / TICKS_PER_SECOND;
+        for (size_t i = 0; i < count && tick < (uint64_t)SECONDS * TICKS_PER_SECOND; i++)
+            if (tick * sources[i].per_second % TICKS_PER_SECOND < sources[i].per_second)
+                offer(scheduler, &sources[i], now_ns);
+        struct parcel *parcels[4];
+        size_t released = scheduler_release(scheduler, now_ns, parcels, AS_COUNT(parcels));
+        for (size_t i = 0; i < released; i++)
+            conclude((struct held *)parcels[i], !parcels[i]->expired, now_ns);
+    }
+    for (size_t i = 0; i < count; i++) {
+        assert_int_equal(sources[i].sent + sources[i].lost, SECONDS * sources[i].per_second);
+        sources[i].sent /= SECONDS;
+    }
+    scheduler_free(scheduler);
+    rules_free(rules);
+    policy_free(policy);
+}
+
+#define SOURCE(...)            \
+    {                          \
+        __VA_ARGS__, .sent = 0 \
+    }
+#define SIMULATE(capacity, sources) simulate(capacity, sources, AS_COUNT(sources))
+
+TEST(traffic_under_the_rate_never_waits)
+{
+    struct source sources[] = {SOURCE(0, QUEUE_LEGACY, 900)};
+    SIMULATE(1000, sources);
+    assert_int_equal(sources[0].lost, 0);
+    assert_int_equal(sources[0].longest_wait_ms, 0);
+}
+
+TEST(a_flood_is_held_to_the_rate_and_to_half_the_delay)
+{
+    struct source sources[] = {SOURCE(0, QUEUE_LEGACY, 10000)};
+    SIMULATE(1000, sources);
+    assert_in_range(sources[0].sent, 1000, 1020);
+    assert_in_range(sources[0].longest_wait_ms, 45, 55);
+}
+
+TEST(classes_are_served_in_order_before_a_flood)
+{
+    struct source sources[] = {SOURCE(0, QUEUE_LEGACY, 10000), SOURCE(0, 1, 5000),
+                               SOURCE(0, 0, 300)};
+    SIMULATE(1000, sources);
+    assert_int_equal(sources[2].lost, 0);
+    assert_in_range(sources[2].longest_wait_ms, 0, 3);
+    assert_in_range(sources[1].sent, 590, 625);
+    assert_in_range(sources[0].sent, 95, 105); /* its share */
+    assert_in_range(sources[0].longest_wait_ms, 90, 100);
+}
+
+TEST(the_reserved_queues_get_their_shares_and_no_more)
+{
+    struct source sources[] = {SOURCE(0, 0, 5000), SOURCE(0, QUEUE_LEGACY, 5000),
+                               SOURCE(0, QUEUE_VERIFIER, 5000), SOURCE(0, QUEUE_NEIGHBOURS, 5000)};
+    SIMULATE(1000, sources);
+    assert_in_range(sources[0].sent, 680, 715);
+    assert_in_range(sources[2].sent, 195, 210);
+    assert_in_range(sources[3].sent, 9, 12);
+}
+
+TEST(a_flood_on_one_zone_leaves_the_other_its_rate_and_some_space)
+{
+    struct source sources[] = {SOURCE(0, QUEUE_LEGACY, 10000), SOURCE(0, 0, 10000),
+                               SOURCE(1, QUEUE_LEGACY, 10000), SOURCE(1, 0, 100)};
+    SIMULATE(40, sources);
+    assert_in_range(sources[2].sent, 895, 910);
+    assert_int_equal(sources[3].lost, 0);
+}
+
+RUN_TESTS(CASE(traffic_under_the_rate_never_waits),
+          CASE(a_flood_is_held_to_the_rate_and_to_half_the_delay),
+          CASE(classes_are_served_in_order_before_a_flood),
+          CASE(the_reserved_queues_get_their_shares_and_no_more),
+          CASE(a_flood_on_one_zone_leaves_the_other_its_rate_and_some_space))

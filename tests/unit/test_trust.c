@@ -1,0 +1,453 @@
+/* The CA's and the verifier's decisions, on evidence from real software TPMs. test_units.py starts
+ * those, and names them in the environment: two from a trusted maker, and one from another. */
+#include <tss2/tss2_mu.h>
+
+#include "lib/base/clock.h"
+#include "lib/crypto/session.h"
+#include "lib/evidence/ak.h"
+#include "lib/evidence/quote.h"
+#include "lib/token/certificate.h"
+#include "lib/tpm/tpm.h"
+#include "minivisor/modules/traffic/traffic.h"
+#include "tests/unit/support/support.h"
+#include "verifier/ca/authority.h"
+#include "verifier/token/issuer.h"
+
+enum {
+    CERTIFICATE_SECONDS = 1000,
+    TOKEN_SECONDS = 600,
+};
+
+static struct tpm mine, neighbours, foreign;
+static struct test_site site;
+static struct policy *policy;
+static struct authority authority;
+static struct issuer issuer;
+static struct traffic_module module;
+static const struct verifier_key verifier_key = {7, {1, 2, 3}};
+static uint32_t now;
+static struct error error;
+
+/* Enrolment */
+
+struct answer {
+    enum as_enrol_type type;
+    uint8_t body[AS_MAX_ENROL_BODY + 1];
+    size_t size;
+};
+
+#define BODY(answer) ((struct span){(answer).body, (answer).size})
+#define assert_denied(call, words)                  \
+    do {                                            \
+        struct answer got = (call);                 \
+        assert_int_equal(got.type, AS_DENIAL);      \
+        assert_says((const char *)got.body, words); \
+    } while (0)
+
+static struct answer tell(struct enrolment *enrolment, enum as_enrol_type type, struct span body)
+{
+    struct answer answer = {0};
+    struct writer out = WRITER_ON(answer.body);
+    answer.type = authority_answer(&authority, enrolment,
+                                   &(struct as_enrol_header){AS_ENROL_VERSION, .type = type}, body,
+                                   now, &out);
+    answer.size = out.size;
+    return answer;
+}
+
+static struct answer apply(struct enrolment *enrolment, struct tpm *ek_holder,
+                           const struct tpm_key *ak, uint8_t seed)
+{
+    uint8_t bytes[4096], certificate_bytes[2048];
+    struct writer out = WRITER_ON(bytes), certificate = WRITER_ON(certificate_bytes);
+    assert_done(tpm_read_ek_certificate(ek_holder, &certificate, &error));
+    write_span(&certificate,
+               (struct span){(const uint8_t *)"\xff\xff\xff", 3}); /* as chips pad it */
+    write_span(&out, SPAN_OF(policy->site));
+    write_span(&out, SPAN_OF((struct as_ak_seed){{seed}}));
+    write_field(&out, (struct span){ak->public_area, ak->public_size});
+    write_field(&out, written(&certificate));
+    *enrolment = (struct enrolment){0};
+    return tell(enrolment, AS_APPLICATION, written(&out));
+}
+
+static void load_ak(struct tpm *tpm, uint8_t seed, struct tpm_key *ak)
+{
+    assert_done(tpm_load_ak(tpm, &policy->site, &(struct as_ak_seed){{seed}}, ak, &error));
+}
+
+static bool activate(struct tpm *tpm, const struct tpm_key *ak, const struct answer *credential,
+                     struct as_hash *secret)
+{
+    struct tpm_key ek;
+    struct reader reader = {.rest = BODY(*credential)};
+    struct span blob = read_field(&reader), seed = read_field(&reader);
+    assert_int_equal(credential->type, AS_CREDENTIAL);
+    assert_done(tpm_load_ek(tpm, &ek, &error));
+    bool ok = tpm_activate(tpm, &ek, ak, blob, seed, secret, &error);
+    tpm_unload(tpm, &ek);
+    return ok;
+}
+
+static struct answer enrol(struct tpm *tpm, uint8_t seed)
+{
+    struct enrolment enrolment;
+    struct tpm_key ak;
+    struct as_hash secret;
+    load_ak(tpm, seed, &ak);
+    struct answer answer = apply(&enrolment, tpm, &ak, seed);
+    if (answer.type == AS_CREDENTIAL) {
+        assert_done(activate(tpm, &ak, &answer, &secret));
+        answer = tell(&enrolment, AS_PROOF, SPAN_OF(secret));
+    }
+    tpm_unload(tpm, &ak);
+    return answer;
+}
+
+static uint64_t sender_of(struct answer answer)
+{
+    struct certificate certificate;
+    assert_int_equal(answer.type, AS_CERTIFICATE);
+    assert_done(
+        certificate_read(&certificate, BODY(answer), issuer.ca, &policy->site, now, &error));
+    return certificate.sender;
+}
+
+TEST(a_tpm_has_one_identity_until_that_expires)
+{
+    uint64_t sender = sender_of(enrol(&mine, 1));
+    assert_int_not_equal(sender_of(enrol(&neighbours, 1)), sender);
+    now += CERTIFICATE_SECONDS - 1;
+    assert_int_equal(sender_of(enrol(&mine, 1)), sender);
+    struct answer second = enrol(&mine, 2);
+    assert_int_equal(second.type, AS_RECALL);
+    assert_int_equal(second.body[0], 1);
+    now++;
+    assert_int_not_equal(sender_of(enrol(&mine, 2)), sender);
+}
+
+TEST(a_tpm_of_an_unknown_maker_or_for_another_site_is_denied)
+{
+    assert_denied(enrol(&foreign, 1), "not from a trusted maker");
+    authority.site.bytes[0] ^= 1;
+    assert_denied(enrol(&mine, 1), "another site");
+}
+
+TEST(a_borrowed_ek_certificate_gets_nothing_and_a_guess_only_one_try)
+{
+    struct enrolment enrolment;
+    struct tpm_key ak, other_ak;
+    struct as_hash secret = {{0}};
+    load_ak(&mine, 1, &ak);
+    struct answer credential = apply(&enrolment, &neighbours, &ak, 1);
+    assert_false(activate(&mine, &ak, &credential, &secret));
+    load_ak(&neighbours, 1, &other_ak); /* nor can the EK's holder vouch for a key elsewhere */
+    assert_false(activate(&neighbours, &other_ak, &credential, &secret));
+    tpm_unload(&neighbours, &other_ak);
+
+    credential = apply(&enrolment, &mine, &ak, 1);
+    assert_denied(tell(&enrolment, AS_PROOF, SPAN_OF(secret)), "not activated");
+    assert_denied(tell(&enrolment, AS_PROOF, SPAN_OF(secret)), "out of turn");
+    assert_done(activate(&mine, &ak, &credential, &secret));
+    assert_denied(tell(&enrolment, AS_PROOF, SPAN_OF(secret)), "out of turn");
+    assert_denied(tell(&(struct enrolment){0}, AS_PROOF, SPAN_OF((struct as_hash){{0}})),
+                  "out of turn");
+    apply(&enrolment, &mine, &ak, 1);
+    assert_denied(tell(&enrolment, AS_PROOF, (struct span){secret.bytes, 0}), "not activated");
+    tpm_unload(&mine, &ak);
+}
+
+TEST(an_ak_needs_each_of_its_attributes)
+{
+    const uint32_t flips[] = {TPMA_OBJECT_RESTRICTED,  TPMA_OBJECT_SIGN_ENCRYPT,
+                              TPMA_OBJECT_FIXEDTPM,    TPMA_OBJECT_SENSITIVEDATAORIGIN,
+                              TPMA_OBJECT_FIXEDPARENT, TPMA_OBJECT_DECRYPT};
+    struct tpm_key ak;
+    struct enrolment enrolment;
+    load_ak(&mine, 1, &ak);
+    for (size_t i = 0; i < AS_COUNT(flips); i++) {
+        struct tpm_key changed = ak;
+        as_be32 *attributes = (as_be32 *)(changed.public_area + 4);
+        as_put32(attributes, as_get32(attributes) ^ flips[i]);
+        assert_denied(apply(&enrolment, &mine, &changed, 1), "restricted signing key");
+    }
+    tpm_unload(&mine, &ak);
+}
+
+/* Attestation */
+
+struct datagram {
+    uint8_t bytes[AS_MAX_DATAGRAM + 1];
+    size_t size;
+};
+
+static struct datagram send_from(const char *address, struct datagram sent)
+{
+    struct datagram answer = {0};
+    struct endpoint peer = endpoint_of(address);
+    answer.size =
+        issuer_answer(&issuer, &peer, sent.bytes, sent.size, now * MS_PER_SECOND, answer.bytes);
+    assert_in_range(answer.size, 0, sent.size);
+    return answer;
+}
+
+static struct datagram hello(void)
+{
+    struct datagram datagram = {.size = sizeof(struct as_hello)};
+    *(struct as_hello *)datagram.bytes =
+        (struct as_hello){as_attest_header_for(AS_HELLO), .site = policy->site};
+    return datagram;
+}
+
+/* What is left zero is honest. */
+struct deceit {
+    uint8_t tier, seed;
+    bool old_quote, other_pcrs, false_values;
+};
+
+struct request {
+    struct datagram datagram;
+    struct traffic_attestation module;
+};
+
+static struct request make_request(const struct answer *certificate, struct deceit deceit)
+{
+    struct datagram answer = send_from("192.0.2.1", hello());
+    const struct as_challenge *challenge = (const struct as_challenge *)answer.bytes;
+    struct request made = {0};
+    struct as_hash nonce;
+    for (int i = 0; i < 2; i++) {
+        nonce = made.module.binding;
+        assert_int_equal(traffic_attest(&module, &policy->owner, &site.voucher, &challenge->cookie,
+                                        0, &made.module),
+                         TRAFFIC_OK);
+    }
+    struct as_request header = {as_attest_header_for(AS_REQUEST), policy->site, challenge->cookie,
+                                .module = made.module.module};
+    struct writer out = WRITER_ON(made.datagram.bytes);
+    struct tpm_key ak;
+    write_span(&out, SPAN_OF(header));
+    write_span(&out, SPAN_OF((uint8_t){deceit.tier ? deceit.tier : AS_TIER_PROCESS}));
+    write_field(&out, BODY(*certificate));
+    load_ak(&mine, deceit.seed ? deceit.seed : 1, &ak);
+    assert_done(tpm_quote(&mine, &ak, deceit.old_quote ? &nonce : &made.module.binding,
+                          as_get32(&challenge->pcrs) << deceit.other_pcrs, &out, &error));
+    tpm_unload(&mine, &ak);
+    out.data[out.size - 1] ^= deceit.false_values;
+    made.datagram.size = out.size;
+    session_seal(made.module.agent_key, out.data, offsetof(struct as_request, seal), out.size);
+    return made;
+}
+
+/* The token, or all zero with the reason in `error`. */
+static struct as_token attest(const struct answer *certificate, struct deceit deceit)
+{
+    struct request request = make_request(certificate, deceit);
+    struct datagram answer = send_from("192.0.2.1", request.datagram);
+    struct as_token token = {0};
+    if (as_attest_type_of(answer.bytes, answer.size) == AS_GRANT) {
+        assert_int_equal(traffic_install(&module, request.module.slot,
+                                         (struct as_grant *)answer.bytes, 0, &token,
+                                         &(uint64_t){0}),
+                         TRAFFIC_OK);
+        return token;
+    }
+    assert_true(session_open(request.module.agent_key, answer.bytes,
+                             sizeof(struct as_attest_header), answer.size));
+    error_set(&error, "%s", answer.bytes + sizeof(struct as_refusal));
+    return token;
+}
+
+#define ATTEST(certificate, ...) attest(&(certificate), (struct deceit){__VA_ARGS__})
+
+TEST(a_good_quote_gets_a_token_that_ends_with_the_certificate_or_the_policy)
+{
+    struct answer certificate = enrol(&mine, 1);
+    struct as_token token = ATTEST(certificate, 0);
+    assert_int_equal(as_get64(&token.sender), sender_of(certificate));
+    assert_int_equal(as_get16(&token.key_id), verifier_key.id);
+    assert_int_equal(token.tier, AS_TIER_PROCESS);
+    assert_int_equal(as_get32(&token.expiry), now + TOKEN_SECONDS);
+
+    now += CERTIFICATE_SECONDS - 10;
+    token = ATTEST(certificate, 0);
+    assert_int_equal(as_get32(&token.expiry), now + 10);
+    policy->expiry = now + 5;
+    token = ATTEST(certificate, 0);
+    assert_int_equal(as_get32(&token.expiry), now + 5);
+    now += 5;
+    assert_refused(ATTEST(certificate, 0).module, "policy has expired");
+    now += 5;
+    policy->expiry = UINT32_MAX;
+    assert_refused(ATTEST(certificate, 0).module, "certificate has expired");
+}
+
+TEST(each_kind_of_bad_evidence_is_refused_with_its_cause)
+{
+    struct answer certificate = enrol(&mine, 1), changed = certificate;
+    assert_refused(ATTEST(certificate, .tier = AS_TIER_MINIVISOR).module, "process tier only");
+    assert_refused(ATTEST(certificate, .seed = 2).module, "not signed by the AK");
+    assert_refused(ATTEST(certificate, .old_quote = true).module, "made for another request");
+    assert_refused(ATTEST(certificate, .other_pcrs = true).module, "does not cover");
+    changed.body[5]++;
+    assert_refused(ATTEST(changed, 0).module, "not from this site's CA");
+    struct certificate read;
+    assert_refused(
+        certificate_read(&read, BODY(certificate), issuer.ca, &(struct as_hash){{1}}, now, &error),
+        "another site");
+
+    policy->boots[0].values[7].bytes[31] = 1;
+    assert_refused(ATTEST(certificate, 0).module, "does not allow this machine's boot");
+    assert_refused(ATTEST(certificate, .false_values = true).module, "not those that were quoted");
+    policy->revoked = must_allocate(policy->revoked_count = 1, sizeof *policy->revoked);
+    policy->revoked[0] = sender_of(certificate);
+    assert_refused(ATTEST(certificate, 0).module, "revoked");
+}
+
+/* A restricted key signs any digest that the TPM has seen not to begin with its magic. */
+TEST(what_an_ak_signs_is_not_thereby_a_quote)
+{
+    uint8_t bytes[1024], marshalled[sizeof(TPMT_SIGNATURE)];
+    struct writer out = WRITER_ON(bytes);
+    struct tpm_key ak;
+    struct as_hash nonce = {{5}};
+    load_ak(&mine, 1, &ak);
+    assert_done(tpm_quote(&mine, &ak, &nonce, 1, &out, &error));
+    struct reader reader = {.rest = written(&out)};
+    struct quote quote;
+    quote.attest = read_field(&reader);
+    quote.signature = read_field(&reader);
+    quote.values = read_field(&reader);
+    EVP_PKEY *key = ak_read((struct span){ak.public_area, ak.public_size}, &error);
+    assert_done(quote_verify(&quote, key, SPAN_OF(nonce), 1, &error));
+
+    TPM2B_MAX_BUFFER imitation = {.size = (uint16_t)quote.attest.size};
+    memcpy(imitation.buffer, quote.attest.data, quote.attest.size);
+    imitation.buffer[0] = 0;
+    TPM2B_DIGEST *digest;
+    TPMT_TK_HASHCHECK *ticket;
+    TPMT_SIGNATURE *signature;
+    size_t size = 0;
+    assert_int_equal(Esys_Hash(mine.esys, ESYS_TR_NONE, ESYS_TR_NONE, ESYS_TR_NONE, &imitation,
+                               TPM2_ALG_SHA256, ESYS_TR_RH_OWNER, &digest, &ticket),
+                     0);
+    assert_int_equal(Esys_Sign(mine.esys, ak.handle, ESYS_TR_PASSWORD, ESYS_TR_NONE, ESYS_TR_NONE,
+                               digest, &(TPMT_SIG_SCHEME){.scheme = TPM2_ALG_NULL}, ticket,
+                               &signature),
+                     0);
+    Tss2_MU_TPMT_SIGNATURE_Marshal(signature, marshalled, sizeof marshalled, &size);
+    quote.attest = (struct span){imitation.buffer, imitation.size};
+    quote.signature = (struct span){marshalled, size};
+    assert_refused(quote_verify(&quote, key, SPAN_OF(nonce), 1, &error), "not a TPM's quote");
+    Esys_Free(digest);
+    Esys_Free(ticket);
+    Esys_Free(signature);
+
+    TPM2B_ATTEST *report;
+    TPM2B_DATA qualifying = {.size = sizeof nonce, .buffer = {5}};
+    size = 0;
+    assert_int_equal(Esys_Certify(mine.esys, ak.handle, ak.handle, ESYS_TR_PASSWORD,
+                                  ESYS_TR_PASSWORD, ESYS_TR_NONE, &qualifying,
+                                  &(TPMT_SIG_SCHEME){.scheme = TPM2_ALG_NULL}, &report, &signature),
+                     0);
+    Tss2_MU_TPMT_SIGNATURE_Marshal(signature, marshalled, sizeof marshalled, &size);
+    quote.attest = (struct span){report->attestationData, report->size};
+    quote.signature.size = size;
+    assert_refused(quote_verify(&quote, key, SPAN_OF(nonce), 1, &error), "not a TPM's quote");
+    Esys_Free(report);
+    Esys_Free(signature);
+    EVP_PKEY_free(key);
+    tpm_unload(&mine, &ak);
+}
+
+TEST(a_request_counts_only_whole_from_its_own_address_and_while_fresh)
+{
+    struct answer certificate = enrol(&mine, 1);
+    struct datagram request = make_request(&certificate, (struct deceit){0}).datagram;
+    for (size_t i = 0; i < request.size; i++) {
+        struct datagram changed = request, cut = request;
+        changed.bytes[i] ^= 0x10;
+        cut.size = i;
+        assert_int_equal(send_from("192.0.2.1", changed).size, 0);
+        assert_int_equal(send_from("192.0.2.1", cut).size, 0);
+    }
+    assert_int_equal(send_from("192.0.2.2", request).size, 0);
+    assert_int_equal(send_from("192.0.2.1:444", request).size, 0);
+    now += AS_COOKIE_SECONDS;
+    assert_int_equal(send_from("192.0.2.1", request).size, sizeof(struct as_grant));
+    now++;
+    assert_int_equal(send_from("192.0.2.1", request).size, 0);
+}
+
+TEST(a_short_hello_or_one_for_another_site_gets_no_answer)
+{
+    struct datagram datagram = hello();
+    while (datagram.size--)
+        assert_int_equal(send_from("192.0.2.1", datagram).size, 0);
+    datagram = hello();
+    datagram.bytes[offsetof(struct as_hello, site)] ^= 1;
+    assert_int_equal(send_from("192.0.2.1", datagram).size, 0);
+}
+
+static void open_tpm(struct tpm *tpm, const char *variable)
+{
+    assert_non_null(getenv(variable));
+    assert_done(tpm_open(tpm, getenv(variable), &error));
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    now = clock_unix_seconds() + 60;
+    open_tpm(&mine, "TEST_TPM");
+    open_tpm(&neighbours, "TEST_SECOND_TPM");
+    open_tpm(&foreign, "TEST_FOREIGN_TPM");
+    test_site_init(&site);
+    as_put32(&site.voucher.vouched.expiry, UINT32_MAX);
+    site.voucher.signature = key_sign(site.owner, AS_LABEL_VOUCHER, SPAN_OF(site.voucher.vouched));
+    traffic_init(&module, (uint8_t[TRAFFIC_SEED_SIZE]){1});
+
+    authority = (struct authority){.key = key_generate(),
+                                   .registry = registry_open(getenv("TEST_DATABASE"), &error),
+                                   .certificate_seconds = CERTIFICATE_SECONDS};
+    assert_done(authority.registry &&
+                ek_trust_load(&authority.makers, getenv("TEST_ROOTS"), NULL, &error));
+#define ZERO "0000000000000000000000000000000000000000000000000000000000000000"
+    policy = policy_of("[site]\nname = a\n[protect a]\nprefix = 10.0.0.0/8\nrate = 1G\n"
+                       "[boot fresh]\npcr = sha256:0=" ZERO ", sha256:7=" ZERO "\n");
+    policy->owner = site.owner_key;
+    authority.site = policy->site = hash_of(NULL, SPAN_OF(site.owner_key));
+    policy->ca_key = key_public(authority.key);
+    policy->verifiers[policy->verifier_count++].voucher = site.voucher;
+    policy->expiry = UINT32_MAX;
+    issuer = (struct issuer){policy, &verifier_key, site.verifier, .token_seconds = TOKEN_SECONDS};
+    assert_done(issuer_start(&issuer, &error));
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    issuer_stop(&issuer);
+    policy_free(policy);
+    sqlite3_close(authority.registry);
+    ek_trust_free(&authority.makers);
+    EVP_PKEY_free(authority.key);
+    test_site_free(&site);
+    tpm_close(&mine);
+    tpm_close(&neighbours);
+    tpm_close(&foreign);
+    return 0;
+}
+
+#undef CASE
+#define CASE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+RUN_TESTS(CASE(a_tpm_has_one_identity_until_that_expires),
+          CASE(a_tpm_of_an_unknown_maker_or_for_another_site_is_denied),
+          CASE(a_borrowed_ek_certificate_gets_nothing_and_a_guess_only_one_try),
+          CASE(an_ak_needs_each_of_its_attributes),
+          CASE(a_good_quote_gets_a_token_that_ends_with_the_certificate_or_the_policy),
+          CASE(each_kind_of_bad_evidence_is_refused_with_its_cause),
+          CASE(what_an_ak_signs_is_not_thereby_a_quote),
+          CASE(a_request_counts_only_whole_from_its_own_address_and_while_fresh),
+          CASE(a_short_hello_or_one_for_another_site_gets_no_answer))
