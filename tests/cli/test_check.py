@@ -1,0 +1,148 @@
+import json
+import os
+
+import pytest
+from captures import (ANNOTATED, KEYS, LINKS, NOW_MS, PLAIN, SENDER, VECTORS, frames_in, pcap,
+                      pcapng)
+
+from lab.processes import ROOT
+
+REAL_CAPTURES = sorted((ROOT.parent / "shared/data/pcap").glob("*.pcap*"))
+
+
+@pytest.fixture
+def check(assayer, tmp_path):
+    """Returns the JSON lines and the bytes written; or, for a failure, the message."""
+    def run(capture, *options, keys=KEYS, status=0):
+        (tmp_path / "in").write_bytes(capture)
+        (tmp_path / "keys").write_bytes(keys.encode() if isinstance(keys, str) else keys)
+        done = assayer("check", "--keys", "keys", "--json", "--write", "out", *options, "in",
+                       status=status, cwd=tmp_path)
+        if status:
+            return done.stderr
+        lines = [json.loads(line) for line in done.stdout.splitlines()]
+        return lines, (tmp_path / "out").read_bytes()
+
+    return run
+
+
+def verdicts(lines):
+    return [line["verdict"] for line in lines]
+
+
+@pytest.mark.parametrize("container", [pcap, pcapng])
+@pytest.mark.parametrize("link", LINKS)
+def test_worked_trailers_are_valid_and_stripped_on_every_link(check, container, link):
+    number, wrap = LINKS[link]
+    lines, written = check(container([wrap(frame) for frame in ANNOTATED], number))
+    assert [(line["verdict"], line["sender"]) for line in lines] == [("valid", SENDER)] * len(PLAIN)
+    assert written == pcap([wrap(frame) for frame in PLAIN], number, nano=container is pcapng)
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("nano", [False, True])
+def test_plain_traffic_comes_out_byte_for_byte(check, order, nano):
+    ipv4 = PLAIN[0]
+    odd = [b"", ipv4[:20], ipv4 + bytes(6), ipv4[:12] + b"\x08\x06" + bytes(28),
+           ipv4[:16] + b"\0\0" + ipv4[18:] + bytes(80000), ANNOTATED[1][:-1]]
+    capture = pcap(PLAIN + odd, order=order, nano=nano)
+    lines, written = check(capture)
+    assert verdicts(lines) == ["legacy"] * len(PLAIN + odd)
+    assert not any("sender" in line for line in lines)
+    assert written == capture
+
+
+@pytest.mark.skipif(not REAL_CAPTURES, reason="there are no real captures beside the checkout")
+@pytest.mark.parametrize("path", REAL_CAPTURES, ids=lambda path: path.name)
+def test_real_captures_are_legacy_and_unchanged(check, path):
+    original = path.read_bytes()
+    lines, written = check(original)
+    assert set(verdicts(lines)) == {"legacy"}
+    if path.suffix == ".pcap":
+        assert written == original
+    else:
+        assert frames_in(written) == frames_in(original)
+
+
+def test_the_captures_times_are_the_clock_and_drops_are_not_written(check):
+    good = ANNOTATED[1]
+    forged, unknown = good[:42] + b"J" + good[43:], good[:-44] + b"\0\x08" + good[-42:]
+    expiry_ms = int(VECTORS["token"][8:16], 16) * 1000
+    lines, written = check(pcap([forged, good, good, unknown, good, good],
+                                times=[NOW_MS] * 4 + [NOW_MS + 2002, expiry_ms]))
+    assert verdicts(lines) == ["forged", "valid", "replayed", "unknown-key", "stale", "expired"]
+    assert [len(frame) for frame in frames_in(written)] == [len(PLAIN[1])] * 4
+
+
+def test_more_than_a_burst_in_one_millisecond(check):
+    lines, _ = check(pcap(ANNOTATED[:1] * 200))
+    assert verdicts(lines) == ["valid"] + ["replayed"] * 199
+    assert [line["packet"] for line in lines] == list(range(1, 201))
+
+
+def test_a_policy_decides_what_is_protected_and_how(check, tmp_path):
+    policy = ("[site]\nname = a\n[protect a]\nprefix = 198.51.100.0/24\nrate = 1M\n"
+              "[class tiny]\nbytes = 100\n[class small]\nbytes = 100k\n")
+    (tmp_path / "policy").write_text(policy)
+    lines, _ = check(pcap(ANNOTATED[1:3]), "--policy", "policy")
+    assert [(line["verdict"], line["queue"]) for line in lines] == [("valid", "small"),
+                                                                    ("unprotected", "pass")]
+    (tmp_path / "policy").write_text(policy + f"[revoked]\nsender = {SENDER}\n")
+    lines, written = check(pcap(ANNOTATED[:1]), "--policy", "policy")
+    assert verdicts(lines) == ["revoked"] and frames_in(written) == []
+
+
+@pytest.mark.parametrize("capture, cause", [
+    (b"", "in is not a usable pcap or pcapng file"),
+    (b"GIF89a" + bytes(100), "in is not a usable pcap or pcapng file"),
+    (pcap(PLAIN)[:10], "truncated"),
+    (pcap(PLAIN[:2])[:-5], "in: packet 2: truncated"),
+    (pcapng(PLAIN[:2])[:-9], "in: packet 2: truncated"),
+    (pcap(PLAIN, link=105), "its link type is 802.11"),
+], ids=range(6))
+def test_a_bad_capture_is_named_and_the_old_output_kept(check, tmp_path, capture, cause):
+    (tmp_path / "out").write_text("old")
+    assert cause in check(capture, status=2)
+    assert (tmp_path / "out").read_text() == "old"
+    assert sorted(os.listdir(tmp_path)) == ["in", "keys", "out"]
+
+
+def test_a_key_file_as_an_editor_saves_it(check):
+    keys = f"\ufeff# ours\r\n\r\n  007\t0x{VECTORS['verifier_key'].upper()}  # new\r\n8 {'ab' * 16}"
+    assert verdicts(check(pcap(ANNOTATED[:1]), keys=keys)[0]) == ["valid"]
+
+
+@pytest.mark.parametrize("keys, cause", [
+    ("", "has no keys"),
+    (KEYS + KEYS, "keys:2: key id 7 is there twice"),
+    ("65536" + KEYS[1:], "keys:1: the key id must be"),
+    ("0x7" + KEYS[1:], "keys:1: the key id must be"),
+    (KEYS[:-3], "expected 32 hexadecimal digits, found 30"),
+    (KEYS[2:], "keys:1: expected a key id"),
+    (KEYS.encode("utf-16"), "UTF-16"),
+    ("# Assayer verifier keys, format 2\n" + KEYS, "format 2"),
+], ids=range(8))
+def test_a_bad_key_file_is_named_without_showing_the_key(check, keys, cause):
+    message = check(pcap(PLAIN), keys=keys, status=2)
+    assert cause in message and VECTORS["verifier_key"][:16] not in message
+
+
+def test_weak_keys_and_readable_files_only_warn(assayer, tmp_path):
+    keys, capture = tmp_path / "keys", tmp_path / "in"
+    capture.write_bytes(pcap(ANNOTATED))
+    keys.write_text(KEYS)
+    keys.chmod(0o644)
+    with capture.open() as stdin:
+        done = assayer("check", "--keys", keys, "-", stdin=stdin)
+    assert done.stdout.split() == [str(len(PLAIN)), "packets", str(len(PLAIN)), "valid"]
+    assert "key 7 is weak" in done.stderr and "other users can read it" in done.stderr
+    keys.write_text("7 454b7b9d070cac7bbab8999df8322123")
+    keys.chmod(0o600)
+    assert assayer("check", "--keys", keys, capture).stderr == ""
+
+
+def test_a_full_disk_is_an_error(assayer, tmp_path):
+    (tmp_path / "keys").write_text(KEYS)
+    (tmp_path / "in").write_bytes(pcap(PLAIN))
+    done = assayer("check", "--keys=keys", "--write=/dev/full", "in", status=2, cwd=tmp_path)
+    assert "No space left" in done.stderr

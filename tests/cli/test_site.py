@@ -1,0 +1,129 @@
+"""`assayer init` and `assayer sign`, and what the daemons make of their files."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from lab.processes import BIN, wait_until
+
+DAEMONS = ["agent", "ca", "filter", "verifier"]
+INIT = ["--prefix", "198.51.100.0/24,2001:db8::/48", "--rate", "1G", "--verifier", "198.51.100.10"]
+
+
+@pytest.fixture
+def folder(assayer, tmp_path):
+    assayer("init", tmp_path / "my site", *INIT)
+    return tmp_path / "my site"
+
+
+def complaint(daemon, folder):
+    """What `--check` says is wrong, if anything."""
+    done = subprocess.run([BIN / f"assayer-{daemon}", "--config", folder / f"{daemon}.conf",
+                           "--check"], capture_output=True, text=True)
+    assert done.returncode in (0, 2), done.stderr
+    return done.stderr if done.returncode else ""
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def test_init_makes_valid_configs_and_private_keys(folder):
+    before = sorted(folder.iterdir())
+    assert [complaint(daemon, folder) for daemon in DAEMONS] == [""] * 4
+    assert sorted(folder.iterdir()) == before
+    for name in ("owner.key", "verifier.key", "verifier.keys", "ca.key"):
+        assert (folder / name).stat().st_mode & 0o777 == 0o600
+
+
+def test_init_overwrites_nothing(assayer, folder):
+    key = (folder / "owner.key").read_text()
+    assert "is not empty" in assayer("init", folder, *INIT, status=2).stderr
+    assert (folder / "owner.key").read_text() == key
+
+
+@pytest.mark.parametrize("options, cause", [
+    (INIT[2:], "--prefix PREFIX is required"),
+    (INIT + ["--rat", "1"], "did you mean 'rate'?"),
+    (INIT + ["--name", "a\n[b]"], "may have only letters"),
+    (INIT + ["--inside", "a\nuser = root"], "no spaces or line breaks"),
+    (INIT + ["--prefix", "198.51.100.9/24"], "198.51.100.0/24 is there twice"),
+    (INIT + ["--ek-roots", "/dev/null"], "holds no PEM certificate"),
+    (INIT + ["--tcp"], "--tcp needs a value"),
+])
+def test_a_failed_init_says_why_and_leaves_no_file(assayer, tmp_path, options, cause):
+    assert cause in assayer("init", tmp_path, *options, status=2).stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("daemon", DAEMONS)
+def test_a_changed_policy_is_refused_until_it_is_signed(assayer, folder, daemon):
+    edit(folder / "policy.conf", "rate = 1 Gbit/s", "rate = 2 Gbit/s")
+    assert "changed after it was signed" in complaint(daemon, folder)
+    assayer("sign", "--key", folder / "owner.key", folder / "policy.conf")
+    assert complaint(daemon, folder) == ""
+    assert "serial = 2\n" in (folder / "policy.conf").read_text()
+
+
+def test_text_after_the_signature_is_refused_and_then_kept(assayer, folder):
+    policy = folder / "policy.conf"
+    addition = "# a thief\n[revoked]\nsender = 0123456789abcdef\n"
+    policy.write_text(policy.read_text() + addition)
+    assert "changed after it was signed" in complaint("filter", folder)
+    assayer("sign", "--key", folder / "owner.key", policy)
+    assert complaint("filter", folder) == ""
+    assert addition in policy.read_text() and policy.read_text().count("[signature]") == 1
+
+
+def test_line_ends_and_a_byte_order_mark_break_nothing(folder):
+    for path in folder.iterdir():
+        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
+    assert [complaint(daemon, folder) for daemon in DAEMONS] == [""] * 4
+
+
+def test_an_unsigned_or_expired_policy_is_refused(assayer, folder):
+    policy = folder / "policy.conf"
+    policy.write_text(policy.read_text().split("[signature]")[0])
+    assert "it is not signed" in complaint("agent", folder)
+    assayer("sign", "--key", folder / "owner.key", "--valid", "1s", policy)
+    assert "has expired" in wait_until(lambda: complaint("agent", folder), "the expiry")
+
+
+@pytest.mark.parametrize("name, daemon, cause", [
+    ("policy.conf", "agent", "signed by another owner key"),
+    ("verifier.key", "verifier", "no [verifier] in the policy has this identity's key"),
+    ("ca.key", "ca", "is not the key of the policy's [ca]"),
+])
+def test_another_sites_file_is_refused(assayer, folder, name, daemon, cause):
+    other = folder.parent / "other"
+    assayer("init", other, *INIT)
+    refusal = assayer("sign", "--key", other / "owner.key", folder / "policy.conf", status=2)
+    assert "belongs to another owner key" in refusal.stderr
+    shutil.copy(other / name, folder / name)
+    assert cause in complaint(daemon, folder)
+
+
+@pytest.mark.parametrize("daemon, old, new, cause", [
+    ("agent", "control", "contrl", "agent.conf:5: unknown setting 'contrl'; did you mean"),
+    ("agent", "= owner.pub", "= owner.key", "is not a public P-256 key"),
+    ("ca", "= 7 d", "= 7", "is not a duration"),
+    ("verifier", "= verifier.keys", "= missing", "No such file"),
+    ("verifier", "[site site]", "[site b]\npolicy=a\nowner=a\nkeys=a\n[site c]", "serves one site"),
+    ("filter", "= eth2", "= eth1", "must be two ports"),
+    ("filter", "[filter]", "[filter]\nreplay-rate = 5", "replay-rate must be from"),
+    ("filter", "[site site]", "[site b]\npolicy = policy.conf\nowner = owner.pub\n"
+     "keys = verifier.keys\n[site c]", "is protected twice"),
+])
+def test_a_mistake_in_a_config_is_named(folder, daemon, old, new, cause):
+    edit(folder / f"{daemon}.conf", old, new)
+    assert cause in complaint(daemon, folder)
+
+
+def test_the_command_explains_itself(assayer):
+    assert "did you mean 'check'?" in assayer("chek", status=2).stderr
+    assert "Usage" in assayer(status=2).stderr
+    assert "no daemon answers" in assayer("status", "--socket", "/dev/null", status=2).stderr
+    for command in ("init", "sign", "status", "check", "bench"):
+        assert f"Example:\n  assayer {command}" in assayer(command, "--help").stdout

@@ -1,0 +1,31 @@
+import subprocess
+
+import pytest
+
+from lab.processes import ROOT
+from lab.site import Site
+
+
+@pytest.fixture
+def assayer():
+    """Runs the `assayer` command as built with ASan and UBSan."""
+    def run(*arguments, status=0, **options):
+        done = subprocess.run([ROOT / "build/sanitized/bin/assayer", *arguments], text=True,
+                              capture_output=True, timeout=120, **options)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture
+def site():
+    """The lab with nothing of Assayer started yet. Each daemon must end cleanly."""
+    site = Site(rate=20_000_000)
+    try:
+        yield site
+        for name in ("agent", "filter", "verifier", "ca"):
+            daemon = site.daemons.get(name)
+            assert site.stop(name) in (0, None), daemon.output()
+    finally:
+        site.close()

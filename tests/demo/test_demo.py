@@ -1,0 +1,61 @@
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+from lab.processes import ROOT, run, wait_until
+
+DEMO = ROOT / "scripts/demo"
+
+
+def traces():
+    """All that a run could leave: processes, links, namespaces, mounts and files."""
+    def running(pid):
+        try:
+            return Path("/proc", pid, "stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        except OSError:
+            return False
+
+    return ({pid for pid in os.listdir("/proc") if pid.isdigit() and running(pid)},
+            run("ip", "-o", "link"), run("ip", "netns"), Path("/proc/mounts").read_text(),
+            sorted(os.listdir("/run")), sorted(os.listdir(ROOT)))
+
+
+def demo(*options):
+    before = traces()
+    done = subprocess.run([DEMO, *options], capture_output=True, text=True, timeout=300)
+    assert traces() == before
+    return done
+
+
+def test_the_attested_client_stays_served():
+    done = demo()
+    assert done.returncode == 0, done.stdout + done.stderr
+    served = re.search(r"Assayer +attested +\d+/240 +([\d.]+) %.* 80/80", done.stdout)
+    assert float(served[1]) >= 99
+    assert re.search(r"Assayer +\d+\.\d Mbit/s", done.stdout)
+
+
+def test_it_fails_with_priority_off():
+    done = demo("--no-priority", "--seconds", "3")
+    assert done.returncode == 1, done.stdout + done.stderr
+    assert "FAILED: the attested client completed under 99 %" in done.stdout
+
+
+def test_ctrl_c_in_mid_flood_leaves_nothing():
+    before = traces()
+    with subprocess.Popen([DEMO], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
+                          start_new_session=True) as process:
+        wait_until(lambda: subprocess.run(["pgrep", "-x", "flood"], capture_output=True).stdout,
+                   "the flood", seconds=120)
+        os.killpg(process.pid, signal.SIGINT)
+        assert "Interrupted" in process.communicate(timeout=30)[0]
+    assert process.returncode == 130
+    assert traces() == before
+
+
+def test_an_unknown_or_empty_group_of_tests_fails():
+    for group in ("none", ""):
+        done = subprocess.run([ROOT / "scripts/test", group], capture_output=True, text=True)
+        assert done.returncode == 2 and "GROUP is one of" in done.stderr

@@ -1,0 +1,156 @@
+"""From the TPM to a token, with the real daemons on the lab's network."""
+
+import hashlib
+import os
+import socket
+import sqlite3
+from pathlib import Path
+
+import pytest
+
+from lab.load import request
+from lab.network import SERVER, VERIFIER
+from lab.processes import BIN, LabError, run, wait_until
+from lab.tpm import Maker, Tpm
+
+
+def start(site, *names):
+    for name in names or ("filter", "ca", "verifier", "agent"):
+        site.start(name)
+
+
+def problem(site):
+    status = wait_until(lambda: "problem" in site.agent() and site.agent(), "a problem")
+    assert status["state"] == "plain"
+    return status["problem"]
+
+
+def test_the_identity_outlives_restarts_and_the_loss_of_the_agents_state(site):
+    start(site)
+    first = site.wait_for_token()
+    assert first["tier"] == "process"
+    assert f"issued a process token to sender {first['sender']}" in site.daemons["verifier"].output()
+
+    site.stop("ca")
+    site.start("agent")
+    assert site.wait_for_token()["sender"] == first["sender"]
+
+    site.stop("agent")
+    (site.folder / "agent.state").write_text("damaged")
+    start(site, "ca", "agent")
+    assert site.wait_for_token()["sender"] == first["sender"]
+    assert (site.folder / "ca.db").stat().st_mode & 0o777 == 0o600
+    assert run("tpm2_getcap", "-T", site.tpm.tcti, "handles-transient") == ""
+
+
+def test_keys_that_a_killed_program_left_in_the_tpm_do_not_block_the_agent(site):
+    for _ in range(3):
+        run("tpm2_createprimary", "-T", site.tpm.tcti, "-G", "ecc")
+    start(site)
+    assert site.wait_for_token()["tokens"] == 1
+
+
+def test_tokens_are_renewed_and_an_expired_identity_is_replaced(site):
+    site.configure("verifier", "token-lifetime", "2 s")
+    site.configure("ca", "certificate-lifetime", "6 s")
+    start(site)
+    first = site.wait_for_token()["sender"]
+    wait_until(lambda: site.agent().get("sender", first) != first, "a new identity")
+    assert site.agent()["tokens"] >= 4
+
+
+def test_a_tpm_from_an_unknown_maker_gets_no_token_but_is_still_served(site):
+    stranger = Tpm(site.scratch / "stranger", Maker(site.scratch / "other-maker"))
+    site.daemons["stranger"] = stranger.daemon
+    site.configure("agent", "tpm", stranger.tcti)
+    start(site)
+    assert "not from a trusted maker" in problem(site)
+    assert request(site.network.client, site.web, SERVER[0], b"plain").intact
+
+
+def test_only_a_boot_that_the_policy_allows_gets_a_token(site):
+    measurement = hashlib.sha256(b"the right loader").digest()
+    expected = hashlib.sha256(bytes(32) + measurement).hexdigest()
+    site.edit_policy("any = yes", f"pcr = sha256:7={expected}")
+    start(site)
+    assert "does not allow this machine's boot" in problem(site)
+    site.stop("agent")
+    run("tpm2_pcrextend", "-T", site.tpm.tcti, f"7:sha256={measurement.hex()}")
+    site.start("agent")
+    assert site.wait_for_token()["tier"] == "process"
+
+
+def test_the_agent_shows_its_ek_to_no_other_ca(site):
+    other = site.scratch / "other"
+    run(BIN / "assayer", "init", other, "--prefix", "192.0.2.0/24", "--rate", "1G",
+        "--verifier", VERIFIER, "--ek-roots", site.maker.roots())
+    impostor = site.daemons["impostor"] = site.network.verifier.start(
+        site.scratch / "impostor.log", BIN / "assayer-ca", "--config", other / "ca.conf")
+    impostor.wait_for_line("ready")
+    start(site, "filter", "agent")
+    assert "has another key" in problem(site)
+    assert "denied" not in impostor.output()
+
+
+def test_junk_and_idle_connections_stop_neither_daemon(site):
+    start(site, "filter", "ca", "verifier")
+    with site.network.verifier.inside():
+        idle = [socket.create_connection((VERIFIER, 7471), timeout=10) for _ in range(520)]
+        udp = socket.socket(type=socket.SOCK_DGRAM)
+    assert idle[0].recv(1) == b""  # the oldest gave way
+    idle[-1].sendall(os.urandom(5000))
+    for size in range(0, 1400, 7):
+        udp.sendto(b"ASYV\1" + bytes([size % 6]) + os.urandom(size), (VERIFIER, 7470))
+    site.start("agent")
+    assert site.wait_for_token()["tokens"] == 1
+    for connection in [udp, *idle]:
+        connection.close()
+
+
+def test_a_token_is_issued_through_a_flood(site):
+    start(site, "filter", "ca", "verifier")
+    site.flood(10 * site.rate, 40)
+    wait_until(lambda: site.zone()["queues"]["legacy"]["dropped"], "the link to fill")
+    site.start("agent")
+    site.wait_for_token()
+    queue = site.zone()["queues"]["verifier"]
+    assert queue["sent"] > 0 and queue["dropped"] == 0
+
+
+def test_daemons_give_up_their_privileges(site):
+    start(site)
+    for name, kept in {"filter": 0, "ca": 0, "verifier": 0, "agent": 1 << 12}.items():
+        for thread in Path(f"/proc/{site.daemons[name].process.pid}/task").iterdir():
+            fields = dict(line.split(":\t", 1) for line in (thread / "status").read_text().splitlines())
+            assert int(fields["CapPrm"], 16) == kept, name
+            assert name not in ("filter", "verifier") or not fields["Uid"].startswith("0")
+
+
+@pytest.mark.parametrize("daemon, key, value, cause", [
+    ("agent", "tpm", "device:/run/none", "there is no TPM 2.0 at 'device:/run/none'"),
+    ("agent", "interface", "lo", "lo is not an Ethernet"),
+    ("filter", "inside", "eth9", "'eth9' is no interface"),
+    ("filter", "control", "policy.conf", "exists and is not a socket"),
+    ("verifier", "listen", "192.0.2.1", "cannot listen on 192.0.2.1:7470"),
+    ("ca", "database", "policy.conf", "file is not a database"),
+])
+def test_a_daemon_that_cannot_start_says_why(site, daemon, key, value, cause):
+    site.configure(daemon, key, value)
+    with pytest.raises(LabError, match=cause):
+        site.start(daemon)
+    assert site.stop(daemon) == 2
+
+
+def test_a_database_from_a_later_release_is_refused(site):
+    with sqlite3.connect(site.folder / "ca.db") as database:
+        database.execute("PRAGMA user_version = 2")
+    with pytest.raises(LabError, match="it is in format 2"):
+        site.start("ca")
+    assert site.stop("ca") == 2
+
+
+def test_a_second_agent_does_not_disturb_the_first(site):
+    start(site)
+    with pytest.raises(LabError, match="already running"):
+        site.network.client.run(BIN / "assayer-agent", "--config", site.folder / "agent.conf")
+    assert site.wait_for_token()["tokens"] == 1
