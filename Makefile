@@ -54,7 +54,8 @@ $(BUILD)/bin/assayer-verifier: $(call objects,verifier/token/main.c)
 $(BUILD)/bin/assayer-ca:       $(call objects,verifier/ca/main.c)
 $(BUILD)/bin/assayer-strip:    $(call objects,filter/stripper/main.c)
 $(BUILD)/bin/assayer-filter:   $(call objects,$(DPDK_C))
-$(BUILD)/bin/assayer-filter:   LIBS += $(shell pkg-config --libs libdpdk)
+$(BUILD)/bin/assayer-filter:   LIBS += $(shell pkg-config --libs libdpdk) \
+                                       -Wl,--export-dynamic-symbol=setsockopt
 $(BUILD)/lab/flood:            $(call objects,scripts/lab/flood.c)
 $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o \
                                  $(call objects,$(filter tests/unit/support/%,$(HOST_C)))
@@ -93,7 +94,7 @@ unit-tests: $(UNIT_TESTS)
 
 # The unit tests and the `assayer` command again, under ASan and UBSan.
 sanitized:
-	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitized HARDENING= \
+	@$(MAKE) --no-print-directory -s BUILD=$(BUILD)/sanitized HARDENING= \
 	    CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all' \
 	    unit-tests $(BUILD)/sanitized/bin/assayer
 
