@@ -103,7 +103,8 @@ check: all unit-tests sanitized
 
 SHELL_SCRIPTS := .ci/run scripts/demo scripts/test scripts/build scripts/isolate scripts/install-packages
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(ALL_C))
-TIDY_FLAGS = $(LANGUAGE)
+# The analyser believes that nothing in a system header frees memory, and libbpf does.
+TIDY_FLAGS = $(LANGUAGE) --no-system-header-prefix=bpf/
 $(patsubst %.c,$(BUILD)/tidy/%.ok,$(DPDK_C)): TIDY_FLAGS += $(DPDK_CFLAGS)
 $(patsubst %.c,$(BUILD)/tidy/%.ok,$(BPF_C)): TIDY_FLAGS = $(BPF_FLAGS)
 

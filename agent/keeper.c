@@ -41,8 +41,8 @@ enum as_tier keeper_tier(const struct keeper *keeper)
 static bool explain(enum traffic_status status, struct error *error)
 {
     static const char *const reasons[] = {
-        [TRAFFIC_BAD_VOUCHER] = "the owner key does not vouch for the verifier, or not for so long "
-                                "(is this machine's copy of the policy the latest?)",
+        [TRAFFIC_BAD_VOUCHER] =
+            "this copy of the policy does not vouch for the token; get the latest",
         [TRAFFIC_NO_SLOT] = "the module has no room for another site",
         [TRAFFIC_BAD_GRANT] = "the grant does not answer the module's request",
         [TRAFFIC_NO_TOKEN] = "the module has no token",

@@ -72,7 +72,7 @@ void workload_init(struct workload *workload, enum workload_kind kind, uint32_t 
         total += payload_of(payload_size, i);
         workload->memory_size += room_for(payload_of(payload_size, i));
     }
-    workload->mean_payload = (uint32_t)(total / count);
+    workload->mean_payload = (uint32_t)(count ? total / count : 0);
 
     workload->memory = must_allocate(workload->memory_size + 2 * (size_t)HUGE_PAGE, 1);
     uint8_t *next = workload->memory + -(uintptr_t)workload->memory % HUGE_PAGE;

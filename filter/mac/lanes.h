@@ -23,6 +23,7 @@ enum {
 };
 
 /* Unrolled, so that the state stays in registers. */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name to declare */
 #define EACH_VECTOR(v) _Pragma("GCC unroll 8") for (int v = 0; v < VECTORS; v++)
 #define FIRST_LANE(v)  ((size_t)(v)*BLOCKS_PER_VECTOR)
 

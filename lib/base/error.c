@@ -13,7 +13,7 @@ static void compose(struct error *error, const char *cause, const char *format, 
     struct error made; /* the cause or an argument may be the old text */
     vsnprintf(made.text, sizeof made.text, format, arguments);
     size_t used = strlen(made.text);
-    if (cause)
+    if (*cause)
         snprintf(made.text + used, sizeof made.text - used, ": %s", cause);
     *error = made;
 }
@@ -22,7 +22,7 @@ void error_set(struct error *error, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    compose(error, NULL, format, arguments);
+    compose(error, "", format, arguments);
     va_end(arguments);
 }
 

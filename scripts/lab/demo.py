@@ -67,8 +67,6 @@ def measure(site: Site, name: str, priority: bool, seconds: int) -> Run:
     site.start("filter")
     site.wait_for_filter()
     site.flood(FLOOD_FACTOR * RATE, seconds + GIVE_UP_SECONDS + 10)
-    site.daemons["flood"].wait_until(lambda: site.zone()["queues"]["legacy"]["dropped"],
-                                     "the link to fill")
     before, start = site.zone(), time.monotonic()
     attested, legacy = work([site.network.client, site.network.legacy], site.web, seconds)
     after, elapsed = site.zone(), time.monotonic() - start

@@ -83,22 +83,25 @@ class Site:
 
     def wait_for_filter(self) -> None:
         """At first the filter calls every trailer stale."""
-        self.daemons["filter"].wait_until(lambda: self.status("filter")["state"] == "running",
+        self.daemons["filter"].wait_until(lambda: bool(self.status("filter")["state"] == "running"),
                                           "the end of its start")
 
     def strip(self, action: str, *options: Word) -> str:
         if action == "install":
-            options = ("--policy", self.folder / "policy.conf", "--owner", self.folder / "owner.pub")
+            options = ("--policy", self.folder / "policy.conf",
+                       "--owner", self.folder / "owner.pub")
         return self.network.server.run(ASSAYER, "strip", action, "eth0", *options)
 
-    def flood(self, rate: int, seconds: int, target: str = f"{SERVER[0]}:443") -> Daemon:
+    def flood(self, rate: int, seconds: int, target: str = f"{SERVER[0]}:443") -> None:
+        """Returns once the flood has filled the link."""
         source = f"[{ATTACKER[1]}]:9" if target.startswith("[") else f"{ATTACKER[0]}:9"
         self.stop("flood")
-        self.daemons["flood"] = self.network.attacker.start(
+        flood = self.daemons["flood"] = self.network.attacker.start(
             self.scratch / "flood.log", ROOT / "build" / "lab" / "flood", "--interface", "eth0",
             "--source", source, "--target", target, "--via", ISP_LINK_ADDRESS,
             "--rate", str(rate), "--for", f"{seconds}s")
-        return self.daemons["flood"]
+        flood.wait_until(lambda: bool(self.zone()["queues"]["legacy"]["dropped"]),
+                         "the link to fill")
 
     def close(self) -> None:
         for name in reversed(list(self.daemons)):

@@ -7,7 +7,7 @@ def test_each_case_reports_what_was_accepted():
     """Says nothing of speed, which depends on the machine."""
     lines = [json.loads(line) for line in run(BIN / "assayer", "bench", "filter", "--json").split()]
     assert [(line["case"], line["payload"]) for line in lines[:-1]] == [
-        (case, payload) for case in ("valid", "forged", "legacy") for payload in (16, 64, 512, 1408)]
+        (case, size) for case in ("valid", "forged", "legacy") for size in (16, 64, 512, 1408)]
     assert lines[-1]["case"] == "imix"
     for line in lines:
         assert line["offered"] >= 1_000_000 and line["ns_per_packet"] > 0

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.parametrize("address", SERVER)
 
 
 def invalid_at_nat(site):
-    rules = json.loads(site.network.nat.run("nft", "--json", "list", "chain", "inet", "lab", "strict"))
+    rules = json.loads(site.network.nat.run("nft", "--json", "list chain inet lab strict"))
     return rules["nftables"][-1]["rule"]["expr"][1]["counter"]["packets"]
 
 

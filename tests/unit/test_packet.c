@@ -112,12 +112,12 @@ TEST(odd_packets_are_not_annotated)
 #define MACS "\2\0\0\0\0\1\2\0\0\0\0\2"
 #define LINK(type, bytes)              \
     {                                  \
-        type, bytes, sizeof(bytes) - 1 \
+        type, sizeof(bytes) - 1, bytes \
     }
 static const struct {
     enum link_type type;
-    const char *bytes;
     uint32_t size;
+    const char *bytes;
 } links[] = {
     LINK(LINK_RAW, ""),
     LINK(LINK_ETHERNET, MACS "\x08\x00"),
