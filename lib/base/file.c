@@ -40,10 +40,14 @@ bool file_read_text(const char *path, struct contents *contents, struct error *e
     if (strncmp(from, "\xef\xbb\xbf", 3) == 0)
         from += 3;
     for (; *from; from++) {
-        if (*from != '\r')
+        if (from[0] == '\xc2' && from[1] == '\xa0') { /* a no-break space, from a web page */
+            *to++ = ' ';
+            from++;
+        } else if (*from != '\r') {
             *to++ = *from;
-        else if (from[1] != '\n')
+        } else if (from[1] != '\n') {
             *to++ = '\n';
+        }
     }
     size_t size = (size_t)(to - contents->data);
     memset(to, 0, contents->size - size);

@@ -20,7 +20,8 @@ struct contents {
 };
 
 bool file_read(const char *path, size_t limit, struct contents *contents, struct error *error);
-/* As an editor on any system saved it: the result has no byte order mark, and lines end in LF. */
+/* As an editor on any system saved it: the result has no byte order mark, plain spaces for no-break
+ * ones, and LF line ends. */
 bool file_read_text(const char *path, struct contents *contents, struct error *error);
 /* Wipes them first, since they may be a key. */
 void contents_free(struct contents *contents);

@@ -1,5 +1,5 @@
 /* The owner's signature on a policy. It is the file's last line, and covers all the text before
- * it, with LF line ends and no byte order mark. */
+ * it, as file_read_text() gives it. */
 #ifndef LIB_POLICY_SIGNATURE_H
 #define LIB_POLICY_SIGNATURE_H
 

@@ -108,7 +108,8 @@ def test_a_bad_capture_is_named_and_the_old_output_kept(check, tmp_path, capture
 
 
 def test_a_key_file_as_an_editor_saves_it(check):
-    keys = f"\ufeff# ours\r\n\r\n  007\t0x{VECTORS['verifier_key'].upper()}  # new\r\n8 {'ab' * 16}"
+    keys = f"\ufeff# ours\r\n\r\n  007\t0x{VECTORS['verifier_key'].upper()}  # new\r\n"
+    keys += "8\xa0" + "ab" * 16
     assert verdicts(check(pcap(ANNOTATED[:1]), keys=keys)[0]) == ["valid"]
 
 

@@ -1,5 +1,6 @@
 /* The CA's and the verifier's decisions, on evidence from real software TPMs. test_units.py starts
  * those, and names them in the environment: two from a trusted maker, and one from another. */
+#include <openssl/x509v3.h>
 #include <tss2/tss2_mu.h>
 
 #include "lib/base/clock.h"
@@ -155,6 +156,37 @@ TEST(a_borrowed_ek_certificate_gets_nothing_and_a_guess_only_one_try)
     apply(&enrolment, &mine, &ak, 1);
     assert_denied(tell(&enrolment, AS_PROOF, (struct span){secret.bytes, 0}), "not activated");
     tpm_unload(&mine, &ak);
+}
+
+/* Whether a certificate with this one extension passes, where it is itself trusted. */
+static bool passes_as_ek(int extension, const char *value)
+{
+    X509 *certificate = X509_new();
+    X509_EXTENSION *made = X509V3_EXT_conf_nid(NULL, NULL, extension, value);
+    struct ek_trust trust = {.roots = X509_STORE_new()};
+    assert_true(X509_set_version(certificate, X509_VERSION_3) &&
+                X509_add_ext(certificate, made, -1) && X509_set_pubkey(certificate, site.owner) &&
+                X509_gmtime_adj(X509_getm_notBefore(certificate), 0) &&
+                X509_gmtime_adj(X509_getm_notAfter(certificate), 1000) &&
+                X509_sign(certificate, site.owner, EVP_sha256()) &&
+                X509_STORE_add_cert(trust.roots, certificate));
+    uint8_t *der = NULL;
+    int size = i2d_X509(certificate, &der);
+    EVP_PKEY *key = ek_verify(&trust, (struct span){der, (size_t)size}, now, &error);
+    EVP_PKEY_free(key);
+    OPENSSL_free(der);
+    ek_trust_free(&trust);
+    X509_EXTENSION_free(made);
+    X509_free(certificate);
+    return key != NULL;
+}
+
+TEST(a_makers_other_certificates_are_no_eks)
+{
+    assert_done(passes_as_ek(NID_ext_key_usage, "2.23.133.8.1"));
+    assert_done(passes_as_ek(NID_basic_constraints, "CA:FALSE"));
+    assert_refused(passes_as_ek(NID_ext_key_usage, "serverAuth"), "not for an endorsement key");
+    assert_refused(passes_as_ek(NID_basic_constraints, "CA:TRUE"), "not for an endorsement key");
 }
 
 TEST(an_ak_needs_each_of_its_attributes)
@@ -445,7 +477,7 @@ static int tear_down(void **state)
 RUN_TESTS(CASE(a_tpm_has_one_identity_until_that_expires),
           CASE(a_tpm_of_an_unknown_maker_or_for_another_site_is_denied),
           CASE(a_borrowed_ek_certificate_gets_nothing_and_a_guess_only_one_try),
-          CASE(an_ak_needs_each_of_its_attributes),
+          CASE(a_makers_other_certificates_are_no_eks), CASE(an_ak_needs_each_of_its_attributes),
           CASE(a_good_quote_gets_a_token_that_ends_with_the_certificate_or_the_policy),
           CASE(each_kind_of_bad_evidence_is_refused_with_its_cause),
           CASE(what_an_ak_signs_is_not_thereby_a_quote),
