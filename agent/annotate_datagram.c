@@ -12,20 +12,21 @@
 enum {
     RENEW_MS = AS_PROBE_TRUST_MS / 3,
     RETRY_MS = 1000,
+    MTU_MEMORY_MS = 10 * 60 * 1000, /* as long as Linux remembers a path's MTU */
 };
 
 static void send_probe(struct annotator *annotator, const struct outbound *out,
-                       struct service *service)
+                       struct probing *probing)
 {
-    if (!service->asking) /* retries share a challenge, so a slow answer still counts */
-        random_fill(service->challenge, sizeof service->challenge);
-    service->asking = true;
-    service->next_probe_ms = out->now_ms + RETRY_MS;
+    if (!probing->asking) /* retries share a challenge, so a slow answer still counts */
+        random_fill(probing->challenge, sizeof probing->challenge);
+    probing->asking = true;
+    probing->next_ms = out->now_ms + RETRY_MS;
 
     struct as_probe probe = {.version = AS_TRAILER_VERSION, .protocol = out->packet.protocol};
     as_put64(&probe.magic, AS_PROBE_MAGIC);
     as_put16(&probe.port, out->packet.port);
-    memcpy(probe.challenge, service->challenge, sizeof probe.challenge);
+    memcpy(probe.challenge, probing->challenge, sizeof probe.challenge);
     struct blueprint blueprint = {
         .link = *(const struct as_ethernet *)out->buffer,
         .source = {packet_source(&out->packet), as_get16((const as_be16 *)probe.challenge)},
@@ -50,13 +51,14 @@ enum fate annotate_datagram(struct annotator *annotator, struct outbound *out)
                            .remote_port = packet->port,
                            .protocol = packet->protocol};
     struct service *service = &flows_get(&annotator->flows, &key)->service;
-    if (out->now_ms >= service->next_probe_ms)
-        send_probe(annotator, out, service);
-    if (out->now_ms >= service->confirmed_until_ms)
+    if (out->now_ms >= service->probing.next_ms)
+        send_probe(annotator, out, &service->probing);
+    if (out->now_ms >= service->probing.confirmed_until_ms)
         return FATE_UNCONFIRMED;
 
     struct as_trailer trailer;
-    if (packet_ip_size(packet) + sizeof trailer > out->mtu)
+    size_t size = packet_ip_size(packet) + sizeof trailer;
+    if (size > annotator->mtu || (out->now_ms < service->mtu_until_ms && size > service->mtu))
         return FATE_NO_ROOM;
     if (!annotator_stamp(annotator, packet, &trailer))
         return FATE_NO_TOKEN;
@@ -64,24 +66,36 @@ enum fate annotate_datagram(struct annotator *annotator, struct outbound *out)
     return FATE_ANNOTATED;
 }
 
+void learn_service_mtu(struct annotator *annotator, const struct too_big *news, uint64_t now_ms)
+{
+    struct flow_key key = {.remote = news->key.remote,
+                           .remote_port = news->key.protocol == AS_UDP ? news->key.remote_port : 0,
+                           .protocol = news->key.protocol};
+    struct flow *flow = flows_find(&annotator->flows, &key);
+    if (flow && (now_ms >= flow->service.mtu_until_ms || news->mtu <= flow->service.mtu)) {
+        flow->service.mtu = news->mtu;
+        flow->service.mtu_until_ms = now_ms + MTU_MEMORY_MS;
+    }
+}
+
 bool learn_from_echo_reply(struct annotator *annotator, const struct packet *packet,
                            uint64_t now_ms)
 {
     const struct as_probe *probe = (const struct as_probe *)packet->payload;
-    if (packet->payload_size < sizeof *probe || as_get64(&probe->magic) != AS_PROBE_MAGIC ||
-        probe->protocol == 0) /* which would name a path's entry */
+    if (packet->payload_size < sizeof *probe || as_get64(&probe->magic) != AS_PROBE_MAGIC)
         return false;
     struct flow_key key = {.remote = packet_source(packet),
                            .remote_port = as_get16(&probe->port),
                            .protocol = probe->protocol};
     struct flow *flow = flows_find(&annotator->flows, &key);
-    if (!flow || !flow->service.asking ||
-        CRYPTO_memcmp(probe->challenge, flow->service.challenge, sizeof probe->challenge) != 0)
+    if (!flow || !flow->service.probing.asking ||
+        CRYPTO_memcmp(probe->challenge, flow->service.probing.challenge, sizeof probe->challenge) !=
+            0)
         return false;
     bool stripped = packet->payload_size == sizeof *probe &&
                     as_get16(&probe->schemes) >> AS_SCHEME_SYMMETRIC & 1;
-    flow->service = (struct service){
-        .next_probe_ms = now_ms + RENEW_MS,
+    flow->service.probing = (struct probing){
+        .next_ms = now_ms + RENEW_MS,
         .confirmed_until_ms = stripped ? now_ms + AS_PROBE_TRUST_MS : 0,
     };
     return true;

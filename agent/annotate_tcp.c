@@ -13,11 +13,35 @@ enum {
     /* A segment further than this from the last belongs to another connection on the same ports,
      * whose handshake the agent did not see. */
     SEQUENCE_REACH = 1 << 26,
+    MOST_STUBBORN = 3,
+    STUBBORN_REACH = 1 << 16, /* bytes: segments this near each other count as in a row */
 };
 
 static struct as_tcp *header_of(const struct packet *packet)
 {
     return (struct as_tcp *)packet->transport;
+}
+
+static uint32_t smaller(uint32_t a, uint32_t b)
+{
+    return a < b ? a : b;
+}
+
+static bool is_near(const struct connection *connection, uint32_t sequence)
+{
+    return sequence - connection->last_sequence + SEQUENCE_REACH <= 2U * SEQUENCE_REACH;
+}
+
+static uint32_t bare_headers(const struct packet *packet)
+{
+    return (uint32_t)(packet->transport - packet->ip) + sizeof(struct as_tcp);
+}
+
+/* NULL if there is none. */
+static as_be16 *mss_of(const struct packet *packet)
+{
+    uint8_t *option = packet_find_tcp_option(packet, AS_OPTION_MSS, MSS_OPTION_SIZE);
+    return option ? (as_be16 *)(option + 2) : NULL;
 }
 
 static struct flow_key key_of(struct as_address local, const as_be16 *local_port,
@@ -53,7 +77,7 @@ static enum fate annotate_segment(struct annotator *annotator, struct packet *pa
     uint8_t options[AS_TCP_MAX_OPTIONS];
     uint32_t size = marked_options(packet, options);
     struct as_trailer trailer;
-    if (size == 0 || packet_ip_size(packet) + AS_TCP_OVERHEAD > mtu)
+    if (size == 0 || packet_ip_size(packet) + AS_TCP_OVERHEAD > smaller(mtu, annotator->mtu))
         return FATE_NO_ROOM;
     if (!annotator_stamp(annotator, packet, &trailer))
         return FATE_NO_TOKEN;
@@ -68,7 +92,11 @@ static enum fate annotate_syn(struct annotator *annotator, struct outbound *out,
     struct packet *packet = &out->packet;
     uint32_t sequence = as_get32(&header_of(packet)->sequence);
     if (connection->syns == 0 || connection->first_sequence != sequence)
-        *connection = (struct connection){CONNECTION_ASKED, sequence, sequence, 0};
+        *connection =
+            (struct connection){CONNECTION_ASKED, sequence, sequence, .unsent_sequence = sequence};
+    /* The kernel's MSS tells what it knows of the route's MTU. */
+    connection->mtu =
+        mss_of(packet) ? as_get16(mss_of(packet)) + bare_headers(packet) : annotator->mtu;
     connection->syns++;
     /* Fast Open's data would be delivered, trailer and all; a signature would break. */
     if (packet->payload_size || packet_find_tcp_option(packet, AS_OPTION_MD5, 0) ||
@@ -79,7 +107,7 @@ static enum fate annotate_syn(struct annotator *annotator, struct outbound *out,
     /* Some firewalls drop a SYN with data, so from the third on, every other one goes plain. */
     if (connection->state == CONNECTION_PLAIN || (connection->syns > 2 && connection->syns % 2))
         return FATE_UNCONFIRMED;
-    return annotate_segment(annotator, packet, out->mtu);
+    return annotate_segment(annotator, packet, connection->mtu);
 }
 
 static void set_flags(struct packet *packet, uint8_t flags)
@@ -89,7 +117,7 @@ static void set_flags(struct packet *packet, uint8_t flags)
 
 /* Sends a segment's data by itself, and leaves its FIN in `out`. Bytes lost from a FIN's segment
  * would never be sent again. */
-static void send_data_before_fin(struct annotator *annotator, struct outbound *out)
+static void send_data_before_fin(struct annotator *annotator, struct outbound *out, uint32_t mtu)
 {
     uint8_t copy[ANNOTATOR_MAX_FRAME + ANNOTATOR_SLACK];
     struct packet *fin = &out->packet, data;
@@ -97,13 +125,34 @@ static void send_data_before_fin(struct annotator *annotator, struct outbound *o
     packet_parse(&data, LINK_ETHERNET,
                  (struct frame){memcpy(copy, frame.data, frame.size), frame.size});
     set_flags(&data, header_of(fin)->flags & (uint8_t)~AS_TCP_FIN);
-    annotator->fates[annotate_segment(annotator, &data, out->mtu)]++;
+    annotator->fates[annotate_segment(annotator, &data, mtu)]++;
     annotator->send(annotator->context, packet_frame(&data, copy));
 
     as_be32 sequence;
     as_put32(&sequence, as_get32(&header_of(fin)->sequence) + fin->payload_size);
     packet_overwrite(fin, &header_of(fin)->sequence, &sequence, sizeof sequence);
     packet_cut(fin, fin->payload_size);
+}
+
+/* A path that reshapes annotated segments loses them every time. So from its third try on, every
+ * other copy of a segment goes plain; and after a few such segments in a row, all the rest. */
+static bool needs_plain_try(struct connection *connection, uint32_t sequence, uint32_t size)
+{
+    if (size == 0)
+        return false;
+    if ((int32_t)(sequence - connection->unsent_sequence) >= 0) {
+        connection->unsent_sequence = sequence + size;
+        return false;
+    }
+    if (sequence != connection->repeated_sequence) {
+        if ((int32_t)(sequence - connection->repeated_sequence) > STUBBORN_REACH)
+            connection->stubborn = 0;
+        connection->repeated_sequence = sequence;
+        connection->repeats = 0;
+    }
+    if (++connection->repeats == 2 && ++connection->stubborn == MOST_STUBBORN)
+        connection->state = CONNECTION_PLAIN;
+    return connection->repeats % 2 == 0;
 }
 
 enum fate annotate_tcp(struct annotator *annotator, struct outbound *out)
@@ -120,12 +169,25 @@ enum fate annotate_tcp(struct annotator *annotator, struct outbound *out)
     struct flow *flow = flows_find(&annotator->flows, &key);
     uint32_t sequence = as_get32(&tcp->sequence);
     if (!flow || flow->connection.state != CONNECTION_CONFIRMED ||
-        sequence - flow->connection.last_sequence + SEQUENCE_REACH > 2U * SEQUENCE_REACH)
+        !is_near(&flow->connection, sequence))
         return FATE_UNCONFIRMED;
-    flow->connection.last_sequence = sequence;
+    struct connection *connection = &flow->connection;
+    connection->last_sequence = sequence;
+    if (needs_plain_try(connection, sequence, packet->payload_size))
+        return FATE_RETRIED;
     if (tcp->flags & AS_TCP_FIN && packet->payload_size)
-        send_data_before_fin(annotator, out);
-    return annotate_segment(annotator, packet, out->mtu);
+        send_data_before_fin(annotator, out, connection->mtu);
+    return annotate_segment(annotator, packet, connection->mtu);
+}
+
+bool learn_connection_mtu(struct annotator *annotator, const struct too_big *news)
+{
+    struct flow *flow = flows_find(&annotator->flows, &news->key);
+    if (!flow || flow->connection.state != CONNECTION_CONFIRMED ||
+        !is_near(&flow->connection, news->sequence))
+        return false;
+    flow->connection.mtu = smaller(flow->connection.mtu, news->mtu);
+    return true;
 }
 
 static bool is_confirmed(const struct packet *packet)
@@ -141,19 +203,17 @@ static bool is_confirmed(const struct packet *packet)
 /* Lowers the segment size that the kernel will send, so that each has room for its trailer. */
 static void lower_mss(struct packet *packet, uint32_t mtu)
 {
-    uint8_t *option = packet_find_tcp_option(packet, AS_OPTION_MSS, MSS_OPTION_SIZE);
-    if (!option)
+    as_be16 *field = mss_of(packet), lowered;
+    if (!field)
         return;
-    as_be16 *field = (as_be16 *)(option + 2), lowered;
-    uint32_t headers = (uint32_t)(packet->transport - packet->ip) + sizeof(struct as_tcp);
-    uint32_t mss = as_get16(field) + headers < mtu ? as_get16(field) + headers : mtu;
-    if (mss < headers + LEAST_MSS + AS_TCP_OVERHEAD)
+    uint32_t largest = smaller(as_get16(field) + bare_headers(packet), mtu);
+    if (largest < bare_headers(packet) + LEAST_MSS + AS_TCP_OVERHEAD)
         return;
-    as_put16(&lowered, (uint16_t)(mss - headers - AS_TCP_OVERHEAD));
+    as_put16(&lowered, (uint16_t)(largest - bare_headers(packet) - AS_TCP_OVERHEAD));
     packet_overwrite(packet, field, &lowered, sizeof lowered);
 }
 
-void learn_from_syn_ack(struct annotator *annotator, struct packet *packet, uint32_t mtu)
+void learn_from_syn_ack(struct annotator *annotator, struct packet *packet)
 {
     const struct as_tcp *tcp = header_of(packet);
     struct flow_key key =
@@ -170,5 +230,5 @@ void learn_from_syn_ack(struct annotator *annotator, struct packet *packet, uint
         flow->connection.state =
             taken == 0 && is_confirmed(packet) ? CONNECTION_CONFIRMED : CONNECTION_PLAIN;
     if (flow->connection.state == CONNECTION_CONFIRMED)
-        lower_mss(packet, mtu);
+        lower_mss(packet, smaller(flow->connection.mtu, annotator->mtu));
 }

@@ -14,6 +14,7 @@
     X(UNCONFIRMED, "plain-unconfirmed") /* no stripper has answered for it */      \
     X(NO_ROOM, "plain-no-room")         /* in the MTU, or among the TCP options */ \
     X(UNSUITED, "plain-unsuited")       /* it may be fragmented, or is signed */   \
+    X(RETRIED, "plain-retried")         /* annotated copies were lost */           \
     X(NO_TOKEN, "plain-no-token")
 
 #define FATE_SYMBOL(symbol, name) FATE_##symbol,
@@ -47,13 +48,24 @@ bool annotator_inbound(struct annotator *annotator, struct frame frame, uint64_t
 struct outbound {
     uint8_t *buffer; /* where the frame begins */
     struct packet packet;
-    uint32_t mtu; /* of its path */
     uint64_t now_ms;
 };
 
 enum fate annotate_tcp(struct annotator *annotator, struct outbound *out);
 enum fate annotate_datagram(struct annotator *annotator, struct outbound *out);
-void learn_from_syn_ack(struct annotator *annotator, struct packet *packet, uint32_t mtu);
+void learn_from_syn_ack(struct annotator *annotator, struct packet *packet);
+
+/* What a too-big message says of a packet that was sent. */
+struct too_big {
+    struct flow_key key;
+    uint32_t sequence; /* for TCP */
+    uint32_t mtu;
+};
+
+/* False unless it was a segment of an annotated connection. */
+bool learn_connection_mtu(struct annotator *annotator, const struct too_big *news);
+void learn_service_mtu(struct annotator *annotator, const struct too_big *news, uint64_t now_ms);
+
 /* False if the packet is no answer to a probe of this agent's. */
 bool learn_from_echo_reply(struct annotator *annotator, const struct packet *packet,
                            uint64_t now_ms);

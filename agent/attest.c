@@ -102,6 +102,9 @@ static bool write_request(const struct exchange *exchange, struct writer *out, s
                                  .site = attester->policy->site,
                                  .cookie = exchange->challenge.cookie,
                                  .module = exchange->module.module};
+    uint32_t pcrs = as_get32(&exchange->challenge.pcrs);
+    if (pcrs & ~attester->policy->quoted_pcrs) /* they could tell machines apart */
+        return fail(error, "it asks for PCRs that this copy of the policy does not name");
     uint8_t tier = keeper_tier(attester->keeper);
     write_span(out, SPAN_OF(request));
     write_span(out, SPAN_OF(tier));
@@ -109,8 +112,7 @@ static bool write_request(const struct exchange *exchange, struct writer *out, s
 
     struct tpm_key ak;
     bool ok = tpm_load_ak(attester->tpm, &request.site, &identity->seed, &ak, error) &&
-              tpm_quote(attester->tpm, &ak, &exchange->module.binding,
-                        as_get32(&exchange->challenge.pcrs), out, error) &&
+              tpm_quote(attester->tpm, &ak, &exchange->module.binding, pcrs, out, error) &&
               (!out->failed || fail(error, "it asks for more PCRs than fit a datagram"));
     tpm_unload(attester->tpm, &ak);
     if (ok)

@@ -10,7 +10,7 @@ enum {
     FLOW_WAYS = 4,
 };
 
-/* A connection sets all of it, a service no local part, and a path only `remote`. */
+/* A connection sets all of it, and a service no local part. */
 struct flow_key {
     struct as_address local, remote;
     uint16_t local_port, remote_port, protocol;
@@ -24,18 +24,20 @@ struct connection {
     } state;
     uint32_t first_sequence, last_sequence;
     uint32_t syns;
+    uint32_t mtu; /* the largest IP packet that its path is known to take */
+    /* The segment that was last sent again, how often, and how many in a row needed a plain try. */
+    uint32_t unsent_sequence, repeated_sequence, repeats, stubborn;
 };
 
 /* A UDP port, or ping. */
 struct service {
-    uint8_t challenge[sizeof((struct as_probe *)0)->challenge];
-    bool asking;
-    uint64_t next_probe_ms, confirmed_until_ms;
-};
-
-struct path {
-    uint32_t mtu;
-    uint64_t until_ms;
+    struct probing {
+        uint8_t challenge[sizeof((struct as_probe *)0)->challenge];
+        bool asking;
+        uint64_t next_ms, confirmed_until_ms;
+    } probing;
+    uint32_t mtu; /* from a too-big message */
+    uint64_t mtu_until_ms;
 };
 
 struct flow {
@@ -44,7 +46,6 @@ struct flow {
     union {
         struct connection connection;
         struct service service;
-        struct path path;
     };
 };
 

@@ -54,10 +54,12 @@ static struct standing extend_lease(struct agent *agent)
     return standing;
 }
 
-static void on_second(evutil_socket_t fd, short events, void *agent)
+static void on_second(evutil_socket_t fd, short events, void *context)
 {
     (void)fd;
     (void)events;
+    struct agent *agent = context;
+    relay_refresh(&agent->relay, agent->config.interface);
     extend_lease(agent);
 }
 

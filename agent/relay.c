@@ -59,6 +59,13 @@ bool relay_start(struct relay *relay, struct event_base *loop, const char *inter
     return true;
 }
 
+void relay_refresh(struct relay *relay, const char *interface)
+{
+    struct interface found;
+    if (interface_find(interface, &found, &(struct error){0}))
+        relay->annotator.mtu = (uint32_t)found.mtu;
+}
+
 void relay_stop(struct relay *relay)
 {
     event_free(relay->outbound);

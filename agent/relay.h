@@ -17,6 +17,10 @@ struct relay {
 /* `relay` is all zero. */
 bool relay_start(struct relay *relay, struct event_base *loop, const char *interface,
                  const struct policy *policy, struct keeper *keeper, struct error *error);
+
+/* Takes up a change of the interface's MTU. */
+void relay_refresh(struct relay *relay, const char *interface);
+
 void relay_stop(struct relay *relay);
 
 #endif

@@ -2,7 +2,9 @@
  * back what it returns. All else stays on the kernel's own path. */
 #include "lib/bpf/packet.bpf.h"
 
-#define RETURNED_MARK 0x41535359 /* "ASSY" */
+/* In the tc_index of a packet that an agent gave back. No agent takes such a packet, so that two on
+ * one interface do not pass it to and fro. */
+#define RETURNED 0x4153
 
 const volatile uint32_t interface, outbound_tap, inbound_tap;
 
@@ -12,14 +14,15 @@ volatile uint64_t lease_ns;
 
 AS_INLINE bool read_while_leased(struct __sk_buff *skb, struct ip_header *ip)
 {
-    return bpf_ktime_get_boot_ns() < lease_ns && !skb->vlan_present && read_ip_from_skb(skb, ip);
+    return skb->tc_index != RETURNED && bpf_ktime_get_boot_ns() < lease_ns && !skb->vlan_present &&
+           read_ip_from_skb(skb, ip);
 }
 
 SEC("tc")
 int assayer_out(struct __sk_buff *skb)
 {
     struct ip_header ip;
-    if (skb->ingress_ifindex == outbound_tap || !read_while_leased(skb, &ip))
+    if (!read_while_leased(skb, &ip))
         return TC_ACT_UNSPEC;
     const struct as_services *services = services_at(&ip.destination);
     union {
@@ -63,10 +66,6 @@ AS_INLINE bool is_icmp_for_agent(struct __sk_buff *skb, const struct ip_header *
 SEC("tc")
 int assayer_in(struct __sk_buff *skb)
 {
-    if (skb->mark == RETURNED_MARK + inbound_tap) {
-        skb->mark = 0;
-        return TC_ACT_UNSPEC;
-    }
     struct ip_header ip;
     if (!read_while_leased(skb, &ip))
         return TC_ACT_UNSPEC;
@@ -80,10 +79,8 @@ int assayer_in(struct __sk_buff *skb)
 SEC("tc")
 int assayer_back(struct __sk_buff *skb)
 {
-    if (skb->ifindex == outbound_tap)
-        return (int)bpf_redirect(interface, 0);
-    skb->mark = RETURNED_MARK + inbound_tap;
-    return (int)bpf_redirect(interface, BPF_F_INGRESS);
+    skb->tc_index = RETURNED;
+    return (int)bpf_redirect(interface, skb->ifindex == outbound_tap ? 0 : BPF_F_INGRESS);
 }
 
 char licence[] SEC("license") = "Dual MIT/GPL";

@@ -104,6 +104,12 @@ AS_ASSERT_SIZE(struct as_ipv4, 20);
 AS_ASSERT_SIZE(struct as_ipv6, 40);
 AS_ASSERT_SIZE(struct as_tcp, 20);
 
+/* What a frame takes of a link: with its padding, checksum, preamble and the gap after it. */
+AS_INLINE uint32_t as_size_on_wire(uint32_t frame_size)
+{
+    return (frame_size < 60 ? 60 : frame_size) + 24;
+}
+
 AS_INLINE uint32_t as_tcp_header_size(const struct as_tcp *tcp)
 {
     return (uint32_t)(tcp->offset >> 4) * 4;

@@ -17,6 +17,7 @@ static struct annotator annotator;
 static struct test_frame sent[2];
 static size_t sent_count;
 static uint64_t now_ms;
+static uint32_t next_sequence;
 
 static void collect(void *context, struct frame frame)
 {
@@ -36,6 +37,7 @@ static int set_up(void **state)
     struct traffic_attestation request;
     annotator = (struct annotator){.keeper = keeper_new(), .mtu = 1500, .send = collect};
     now_ms = 1;
+    next_sequence = ISN + 1;
     test_site_init(&site);
     assert_done(keeper_attest(annotator.keeper, &site.owner_key, &site.voucher,
                               &(struct as_cookie){0}, &request, &error));
@@ -99,7 +101,8 @@ static bool syn(void)
 
 static bool data(size_t size)
 {
-    return segment(AS_TCP_ACK, ISN + 1, size, OPTIONS(""));
+    next_sequence += (uint32_t)size;
+    return segment(AS_TCP_ACK, next_sequence - (uint32_t)size, size, OPTIONS(""));
 }
 
 /* Returns the MSS that the kernel is told. */
@@ -200,25 +203,55 @@ TEST(full_options_give_up_a_sack_block_or_the_trailer)
         segment(AS_TCP_ACK, ISN + 1, 3, OPTIONS("\36\50an option that takes all of the space.")));
 }
 
-TEST(too_big_lowers_both_the_kernels_mtu_and_the_agents)
+/* Returns the MTU that the kernel is told. */
+static uint16_t too_big(const struct test_frame *quoted, uint16_t mtu)
 {
-    struct test_frame quoted, message;
-    connect_confirmed();
-    make_segment(&quoted, AS_TCP_ACK, ISN, 1400, OPTIONS(""));
+    struct test_frame message;
     make_frame(&message, "10.0.0.1", CLIENT, AS_ICMP, 28);
     struct as_icmp *icmp = (struct as_icmp *)message.packet.transport;
-    *icmp = (struct as_icmp){AS_ICMP_UNREACHABLE, AS_ICMP_CODE_TOO_BIG,
-                             .value = {{1300 >> 8, 1300 & 255}}};
-    memcpy(message.packet.payload, quoted.packet.ip, 28);
+    *icmp = (struct as_icmp){.type = AS_ICMP_UNREACHABLE, .code = AS_ICMP_CODE_TOO_BIG};
+    as_put16(&icmp->value, mtu);
+    memcpy(message.packet.payload, quoted->packet.ip, 28);
     packet_set_checksums(&message.packet);
     assert_true(annotator_inbound(&annotator, frame_of(&message), now_ms));
     assert_true(oracle_frame_is_sound(frame_of(&message)));
-    assert_int_equal(as_get16(&icmp->value), 1300 - 48);
+    return as_get16(&icmp->value);
+}
+
+TEST(too_big_lowers_the_mtu_only_of_the_connection_that_it_quotes)
+{
+    struct test_frame quoted;
+    connect_confirmed();
+    make_segment(&quoted, AS_TCP_ACK, ISN + 0x40000000, 1400, OPTIONS(""));
+    assert_int_equal(too_big(&quoted, 1300), 1300);
+    make_frame(&quoted, CLIENT, SERVER, AS_UDP, 1400);
+    assert_int_equal(too_big(&quoted, 1300), 1300);
+    assert_true(data(1400));
+
+    make_segment(&quoted, AS_TCP_ACK, ISN, 1400, OPTIONS(""));
+    assert_int_equal(too_big(&quoted, 1300), 1300 - 48);
     assert_true(data(1260 - 48));
     assert_false(data(1260 - 47));
-    assert_int_equal(syn_ack(ISN + 1, OPTIONS(CONFIRMATION MSS_1460)), 1260 - 48);
-    now_ms += 600000;
-    assert_true(data(1400));
+    too_big(&quoted, 68);
+    assert_true(data(536 - 48));
+}
+
+TEST(the_kernels_own_mss_bounds_the_segments)
+{
+    assert_true(segment(AS_TCP_SYN, ISN, 0, OPTIONS("\2\4\5\x50")));
+    assert_int_equal(syn_ack(ISN + 1, OPTIONS(CONFIRMATION MSS_1460)), 1360 - 48);
+    assert_false(data(1360 - 47));
+}
+
+TEST(segments_that_keep_getting_lost_go_plain)
+{
+    const uint32_t starts[] = {0, 100, 100000, 100100, 100200};
+    connect_confirmed();
+    for (size_t i = 0; i < AS_COUNT(starts); i++)
+        for (int attempt = 0; attempt < 5; attempt++)
+            assert_int_equal(segment(AS_TCP_ACK, ISN + 1 + starts[i], 100, OPTIONS("")),
+                             attempt < 2 || (attempt == 3 && i < 4));
+    assert_false(segment(AS_TCP_ACK, ISN + 200000, 100, OPTIONS("")));
 }
 
 static bool datagram(const char *to, size_t size)
@@ -264,7 +297,12 @@ TEST(datagrams_wait_for_an_answer_that_has_the_challenge)
     memset(guess.challenge, 0, sizeof guess.challenge);
     assert_false(reply(guess, AS_KNOWN_SCHEMES));
 
-    struct test_frame fragmentable;
+    struct test_frame quoted, fragmentable;
+    make_frame(&quoted, CLIENT, SERVER, AS_UDP, 1400);
+    assert_int_equal(too_big(&quoted, 1300), 1300);
+    assert_true(datagram(SERVER, 1272 - 44));
+    assert_false(datagram(SERVER, 1272 - 43));
+
     make_frame(&fragmentable, CLIENT, SERVER, AS_UDP, 10);
     as_put16(&((struct as_ipv4 *)fragmentable.packet.ip)->fragment, 0);
     packet_set_checksums(&fragmentable.packet);
@@ -307,7 +345,9 @@ RUN_TESTS(CASE(a_confirmed_connection_is_annotated_where_there_is_room),
           CASE(unanswered_syns_alternate), CASE(fast_open_and_signed_connections_stay_plain),
           CASE(a_confirmation_does_not_pass_to_a_later_connection), CASE(a_fin_with_data_is_split),
           CASE(full_options_give_up_a_sack_block_or_the_trailer),
-          CASE(too_big_lowers_both_the_kernels_mtu_and_the_agents),
+          CASE(too_big_lowers_the_mtu_only_of_the_connection_that_it_quotes),
+          CASE(the_kernels_own_mss_bounds_the_segments),
+          CASE(segments_that_keep_getting_lost_go_plain),
           CASE(datagrams_wait_for_an_answer_that_has_the_challenge),
           CASE(lost_probes_are_borne_for_a_while_and_a_no_is_not),
           CASE(with_no_token_all_goes_plain))
