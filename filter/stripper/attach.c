@@ -1,12 +1,15 @@
 #include "filter/stripper/attach.h"
 
+#include <assayer/confirm.h>
 #include <bpf/bpf.h>
+#include <errno.h>
 #include <linux/if_link.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "filter/stripper/strip.skel.h"
+#include "lib/base/clock.h"
 #include "lib/bpf/hooks.h"
 
 #define PROGRAM_NAME "assayer_strip"
@@ -52,27 +55,101 @@ static bool find(int interface, struct installed *found, struct error *error)
     return look(interface, found, error) && (found->fd >= 0 || fail(error, "it has no stripper"));
 }
 
-/* Reads or writes the only value of one of the installed program's maps. */
+/* A descriptor for one of the installed program's maps, or -1. */
+static int open_map(const struct installed *found, const char *name)
+{
+    for (size_t i = 0; i < MAX_MAPS && found->map_ids[i]; i++) {
+        struct bpf_map_info info = {0};
+        int fd = bpf_map_get_fd_by_id(found->map_ids[i]);
+        if (fd < 0)
+            continue;
+        if (bpf_obj_get_info_by_fd(fd, &info, &(uint32_t){sizeof info}) == 0 &&
+            strcmp(info.name, name) == 0)
+            return fd;
+        close(fd);
+    }
+    return -1;
+}
+
+/* Reads or writes a map's only value. */
 static bool access_map(int interface, const char *name, void *value, bool write,
                        struct error *error)
 {
     struct installed found;
     if (!find(interface, &found, error))
         return false;
-    bool done = false;
-    for (size_t i = 0; !done && i < MAX_MAPS && found.map_ids[i]; i++) {
-        struct bpf_map_info info = {0};
-        int fd = bpf_map_get_fd_by_id(found.map_ids[i]);
-        if (fd < 0)
-            continue;
-        if (bpf_obj_get_info_by_fd(fd, &info, &(uint32_t){sizeof info}) == 0 &&
-            strcmp(info.name, name) == 0)
-            done = (write ? bpf_map_update_elem(fd, &(uint32_t){0}, value, BPF_ANY)
-                          : bpf_map_lookup_elem(fd, &(uint32_t){0}, value)) == 0;
+    int fd = open_map(&found, name);
+    bool done = fd >= 0 && (write ? bpf_map_update_elem(fd, &(uint32_t){0}, value, BPF_ANY)
+                                  : bpf_map_lookup_elem(fd, &(uint32_t){0}, value)) == 0;
+    if (fd >= 0)
         close(fd);
-    }
     close(found.fd);
     return done || fail(error, "cannot reach the stripper's map '%s'", name);
+}
+
+bool stripper_is_recent(uint64_t time_ns)
+{
+    return time_ns && clock_steady_ns() - time_ns < AS_PROBE_TRUST_MS * NS_PER_MS;
+}
+
+static bool keeps_datagrams(const struct as_services *old, const struct as_services *new)
+{
+    bool same = memcmp(&old->udp, &new->udp, sizeof old->udp) == 0;
+    for (uint32_t port = 1; !same && port <= UINT16_MAX; port++)
+        if (as_ports_contain(&old->udp, (uint16_t)port) &&
+            !as_ports_contain(&new->udp, (uint16_t)port))
+            return false;
+    return new->ping || !old->ping;
+}
+
+/* Whether each prefix in one map has its UDP ports and ping in the other too. */
+static bool covers(int wider, int narrower)
+{
+    struct as_prefix prefix;
+    for (const void *last = NULL; bpf_map_get_next_key(narrower, last, &prefix) == 0;
+         last = &prefix) {
+        struct as_services old = {0}, new = {0};
+        bpf_map_lookup_elem(narrower, &prefix, &old);
+        bpf_map_lookup_elem(wider, &prefix, &new);
+        if (!keeps_datagrams(&old, &new))
+            return false;
+    }
+    return true;
+}
+
+/* The new programs count in the old ones' map. */
+static struct strip_bpf *load(const struct installed *old)
+{
+    struct strip_bpf *bpf = strip_bpf__open();
+    int tallies = open_map(old, "tallies");
+    bool ok = bpf && (tallies < 0 || bpf_map__reuse_fd(bpf->maps.tallies, tallies) == 0) &&
+              strip_bpf__load(bpf) == 0;
+    int cause = errno;
+    if (tallies >= 0)
+        close(tallies);
+    if (ok)
+        return bpf;
+    strip_bpf__destroy(bpf);
+    errno = cause;
+    return NULL;
+}
+
+static bool keeps_promises(int interface, const struct installed *old, const struct strip_bpf *bpf,
+                           struct error *error)
+{
+    struct stripper_status status;
+    if (old->fd < 0)
+        return true;
+    if (!stripper_read(interface, &status, error))
+        return false;
+    int prefixes = open_map(old, "prefixes");
+    bool kept = !stripper_is_recent(status.tally.last_probe_ns) ||
+                covers(bpf_map__fd(bpf->maps.prefixes), prefixes);
+    close(prefixes);
+    return kept || fail(error,
+                        "this policy lacks UDP ports or ping that agents may still annotate; drain "
+                        "the stripper, and install it %d s later",
+                        AS_PROBE_TRUST_MS / 1000);
 }
 
 /* `program` may be -1, for none. */
@@ -93,15 +170,16 @@ static bool set_program(int interface, int program, const struct installed *old,
     return result == 0 || fail_errno(error, "cannot set its XDP program");
 }
 
-bool stripper_install(int interface, const struct policy *policy, struct error *error)
+bool stripper_install(int interface, const struct policy *policy, bool force, struct error *error)
 {
     struct installed old;
     if (!look(interface, &old, error))
         return false;
-    struct strip_bpf *bpf = strip_bpf__open_and_load();
+    struct strip_bpf *bpf = load(&old);
     /* Strip first: nothing may be confirmed before it is true. */
     bool ok =
         bpf ? hooks_fill_prefixes(bpf->maps.prefixes, policy, error) &&
+                  (force || keeps_promises(interface, &old, bpf, error)) &&
                   set_program(interface, bpf_program__fd(bpf->progs.assayer_strip), &old, error) &&
                   tc_attach(confirmer_on(interface), bpf->progs.assayer_confirm, error)
             : hooks_fail_to_load(error);
@@ -126,6 +204,8 @@ bool stripper_read(int interface, struct stripper_status *status, struct error *
             status->tally.counts[i] += tally->counts[i];
         if (tally->last_use_ns > status->tally.last_use_ns)
             status->tally.last_use_ns = tally->last_use_ns;
+        if (tally->last_probe_ns > status->tally.last_probe_ns)
+            status->tally.last_probe_ns = tally->last_probe_ns;
     }
     free(tallies);
     return ok;

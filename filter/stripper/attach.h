@@ -11,9 +11,13 @@ struct stripper_status {
     bool draining;
 };
 
-/* Takes the place of an installed stripper in one step, so no packet passes unstripped. */
-bool stripper_install(int interface, const struct policy *policy, struct error *error);
+/* Takes the place of an installed stripper in one step, so no packet passes unstripped, and takes
+ * over its counters. Unless forced, refuses to stop stripping datagrams that agents still annotate.
+ */
+bool stripper_install(int interface, const struct policy *policy, bool force, struct error *error);
 bool stripper_read(int interface, struct stripper_status *status, struct error *error);
+/* Whether agents may still go by what the stripper did at this time of a tally's. */
+bool stripper_is_recent(uint64_t time_ns);
 bool stripper_drain(int interface, struct error *error);
 bool stripper_remove(int interface, struct error *error);
 

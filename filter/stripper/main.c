@@ -41,7 +41,7 @@ static const struct setting settings[] = {
      "install: the owner's public key"},
     {"json", value_flag, offsetof(struct options, json), 0, NULL, "status: one line of JSON"},
     {"force", value_flag, offsetof(struct options, force), 0, NULL,
-     "remove: even if it is in use, which corrupts what agents are sending"},
+     "install, remove: even if that corrupts what agents are sending"},
     {0}};
 
 static const struct usage usage = {
@@ -54,7 +54,7 @@ static bool install(const struct options *options, int interface, struct error *
         return fail(error, "install needs --policy and --owner");
     struct policy *policy =
         policy_load(options->policy, options->owner, clock_unix_seconds(), error);
-    bool ok = policy && (stripper_install(interface, policy, error) ||
+    bool ok = policy && (stripper_install(interface, policy, options->force, error) ||
                          fail_in(error, "%s", options->interface));
     if (ok)
         printf("The stripper for site %s is on %s.\n", policy->name, options->interface);
@@ -72,13 +72,6 @@ static void print_status(const struct stripper_status *status, bool json)
     puts(json ? "}" : "");
 }
 
-/* An agent trusts a confirmation for a while, and would go on sending trailers. */
-static bool is_in_use(const struct stripper_status *status)
-{
-    uint64_t last_ns = status->tally.last_use_ns;
-    return last_ns && clock_steady_ns() - last_ns < AS_PROBE_TRUST_MS * NS_PER_MS;
-}
-
 static int act_on_installed(const struct options *options, int interface)
 {
     struct stripper_status status;
@@ -88,7 +81,7 @@ static int act_on_installed(const struct options *options, int interface)
         print_status(&status, options->json);
     } else if (ok && options->action == DRAIN) {
         ok = stripper_drain(interface, &error);
-    } else if (ok && is_in_use(&status) && !options->force) {
+    } else if (ok && stripper_is_recent(status.tally.last_use_ns) && !options->force) {
         log_error("%s: agents used the stripper in the last %d s, and their trailers would reach "
                   "the server as data; drain it, and let their connections end",
                   options->interface, AS_PROBE_TRUST_MS / 1000);

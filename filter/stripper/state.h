@@ -22,10 +22,12 @@ enum strip_counter {
 
 /* One for each CPU, in the map `tallies`. */
 struct strip_tally {
-    uint64_t last_use_ns; /* by the boot clock: when an agent last relied on the stripper */
-    uint64_t counts[15];
+    /* By the boot clock: when an agent last relied on the stripper, and when a probe was answered.
+     */
+    uint64_t last_use_ns, last_probe_ns;
+    uint64_t counts[14];
 };
 
-_Static_assert(STRIP_COUNTER_COUNT <= 15, "the tally's size is fixed");
+_Static_assert(STRIP_COUNTER_COUNT <= 14, "the tally's size is fixed");
 
 #endif

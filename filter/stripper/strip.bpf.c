@@ -46,6 +46,8 @@ AS_INLINE void count(enum strip_counter counter, bool relied_on)
     tally->counts[counter]++;
     if (relied_on)
         tally->last_use_ns = bpf_ktime_get_boot_ns();
+    if (counter == COUNT_PROBES)
+        tally->last_probe_ns = tally->last_use_ns;
 }
 
 AS_INLINE bool is_draining(void)
@@ -148,7 +150,7 @@ AS_INLINE int strip_tcp(struct xdp_md *xdp, struct ip_header *ip)
             count(COUNT_LOOK_ALIKES, false);
         return XDP_PASS;
     }
-    if (!annotated) { /* it holds a trailer's bytes somewhere; the sender will try again */
+    if (!annotated) { /* it holds a trailer's bytes somewhere; the agent will try it plain */
         count(COUNT_MANGLED, false);
         return XDP_DROP;
     }
