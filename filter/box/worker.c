@@ -60,8 +60,9 @@ static inline void dispatch(struct worker *worker, struct rte_mbuf *mbuf, struct
         return;
     }
     struct zone_counters *zone = &worker->zones[outcome.zone];
+    uint32_t size = as_size_on_wire(mbuf->pkt_len);
     bump(&zone->verdicts[outcome.verdict], 1);
-    bump(&zone->bytes_in, mbuf->pkt_len);
+    bump(&zone->bytes_in, size);
     if (!worker->priority)
         outcome.queue = QUEUE_LEGACY;
     if (outcome.queue == QUEUE_DROP) {
@@ -69,7 +70,7 @@ static inline void dispatch(struct worker *worker, struct rte_mbuf *mbuf, struct
         return;
     }
     struct parcel *parcel = parcel_of(mbuf);
-    *parcel = (struct parcel){.size = mbuf->pkt_len, .zone = outcome.zone, .queue = outcome.queue};
+    *parcel = (struct parcel){.size = size, .zone = outcome.zone, .queue = outcome.queue};
     enum admission admission = scheduler_offer(worker->scheduler, parcel, now_ns);
     if (admission != ADMIT_HELD)
         settle(worker, parcel, admission == ADMIT_SEND, onward);

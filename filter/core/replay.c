@@ -94,7 +94,7 @@ AS_INLINE enum as_verdict record(const struct replay *replay, const struct repla
     if (generation->packets >= replay->capacity / 2 &&
         (generation->packets >= replay->capacity || *from_sender >= replay->capacity / FAIR_PART))
         return AS_OVERLOAD;
-    if (!set_bits(query->line, query->number, hash))
+    if (!set_bits(query->line, (uint32_t)query->number, hash))
         return AS_REPLAYED;
     generation->packets++;
     ++*from_sender;

@@ -22,7 +22,7 @@ enum {
 #define REPLAY_MIN_RATE     UINT64_C(1000)
 #define REPLAY_MAX_RATE     UINT64_C(1000000000)
 
-/* Fifteen words of bits, then the generation's number. */
+/* Fifteen words of bits, then the low half of the generation's number. */
 typedef uint32_t replay_half __attribute__((vector_size(32)));
 struct replay_line {
     replay_half low, high;
@@ -30,7 +30,7 @@ struct replay_line {
 
 struct generation {
     struct replay_line *lines;
-    uint32_t number; /* Unix milliseconds / GENERATION_MS; it only rises */
+    uint64_t number; /* Unix milliseconds / GENERATION_MS; it only rises */
     uint32_t packets;
     uint32_t packets_by_sender[1 << SENDER_BUCKETS_LOG2];
 };
@@ -47,8 +47,7 @@ struct replay {
 struct replay_query {
     struct generation *generation;
     struct replay_line *line;
-    uint64_t sender;
-    uint32_t number;
+    uint64_t sender, number;
     uint8_t verdict;
 };
 
@@ -61,7 +60,7 @@ void replay_free(struct replay *replay);
  * the clock steps back. */
 AS_INLINE bool replay_select(struct replay *replay, struct replay_query *query, uint64_t time_ms)
 {
-    query->number = (uint32_t)(time_ms / GENERATION_MS);
+    query->number = time_ms / GENERATION_MS;
     query->generation = &replay->generations[query->number % GENERATIONS];
     return query->generation->number <= query->number;
 }

@@ -154,8 +154,9 @@ static void send_one(struct flood *flood, uint64_t now_ms)
     enum kind made = original ? kind : PLAIN;
     uint8_t buffer[MAX_FRAME];
     struct frame frame = make(flood, made, original, buffer);
-    flood->bytes[kind] += frame.size; /* the turn is spent, whatever went in its place */
-    flood->total_bytes += frame.size;
+    flood->bytes[kind] +=
+        as_size_on_wire(frame.size); /* the turn is spent, whatever went in its place */
+    flood->total_bytes += as_size_on_wire(frame.size);
     flood->packets[made] += send(flood->fd, frame.data, frame.size, 0) > 0;
 }
 

@@ -59,13 +59,19 @@ def test_ping(running, address):
     assert running.zone()["verdicts"]["valid"] > 4
 
 
-def test_a_narrow_path(running, address):
-    running.network.nat.ip("link set wan mtu 1400")
-    running.network.internet.ip("link set to-nat mtu 1400")
+@pytest.mark.parametrize("where", ["path", "first link"])
+def test_a_small_mtu(running, address, where):
+    if where == "path":
+        running.network.nat.ip("link set wan mtu 1400")
+        running.network.internet.ip("link set to-nat mtu 1400")
+    else:
+        running.network.nat.ip("link set lan mtu 1400")
+        running.network.client.ip("link set eth0 mtu 1400")
     with connection(running, running.network.client, address) as (near, far):
         near.sendall(data := os.urandom(40_000))
         assert receive(far, len(data)) == data
-    assert running.agent()["packets"]["annotated"] > 30
+    packets = running.agent()["packets"]
+    assert packets["annotated"] > 30 and packets["plain-retried"] == 0
 
 
 def test_a_server_with_no_stripper(running, address):

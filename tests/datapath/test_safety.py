@@ -10,8 +10,8 @@ from traffic import (connection, datagrams, look_alike, open_socket, receive, st
                      until_stripped)
 
 from lab.load import request
-from lab.network import ATTACKER, SERVER
-from lab.processes import LabError, wait_until
+from lab.network import ATTACKER, SERVER, VERIFIER
+from lab.processes import BIN, LabError, run, wait_until
 
 
 def carries(near, far, data):
@@ -101,6 +101,49 @@ def test_a_connection_outlives_the_filter_and_an_upgrade_of_the_stripper(running
         running.strip("install")
         assert carries(near, far, os.urandom(100_000))
     assert stripper(running)["tcp-stripped"] > 70
+
+
+def test_an_upgrade_keeps_the_counters_and_the_udp_ports_in_use(running):
+    with datagrams(running, running.network.client, SERVER[0]) as send:
+        until_stripped(running, send)
+        running.edit_policy("udp = 53, 443", "udp = 50-60, 443")
+        running.strip("install")
+        assert stripper(running)["probes-answered"] == 1
+        running.edit_policy("udp = 50-60, 443", "udp = 443")
+        with pytest.raises(LabError, match="lacks UDP ports"):
+            running.strip("install")
+        assert send(b"hello") == b"hello"
+
+
+def test_a_path_that_loses_annotated_data_costs_only_priority(running):
+    running.network.nat.run(
+        "nft", "add rule inet lab strict meta length > 300 tcp option 254 exists drop")
+    with connection(running, running.network.client, SERVER[0]) as (near, far):
+        assert carries(near, far, os.urandom(100_000))
+    assert running.agent()["packets"]["plain-retried"] > 0
+
+
+def test_two_sites_agents_with_the_same_prefix_share_an_interface(running):
+    other = running.scratch / "other"
+    run(BIN / "assayer", "init", other, "--prefix", SERVER[0], "--rate", "1G", "--tpm",
+        running.tpm.tcti, "--verifier", f"{VERIFIER}:7480", "--ca", f"{VERIFIER}:7481",
+        "--ek-roots", running.maker.roots())
+    for name in ("ca", "verifier", "agent"):
+        daemon = running.daemons[f"other-{name}"] = running.host_of(name).start(
+            other / f"{name}.log", BIN / f"assayer-{name}", "--config", other / f"{name}.conf")
+        daemon.wait_for_line("ready")
+    wait_until(lambda: "annotating" in run(BIN / "assayer", "status", "--socket",
+                                           other / "agent.sock"), "the other token")
+    assert request(running.network.client, running.web, SERVER[0], b"hello").intact
+    assert stripper(running)["flows-confirmed"] == 1
+
+
+def test_small_frames_are_charged_as_on_a_wire(running):
+    before = running.zone()
+    with datagrams(running, running.network.legacy, SERVER[0]) as send:
+        for _ in range(100):
+            send(b"x")
+    assert running.zone()["bytes-in"] - before["bytes-in"] >= 100 * 84
 
 
 def test_a_restarted_filter_trusts_no_trailer_at_first(running):

@@ -80,6 +80,15 @@ def test_only_a_boot_that_the_policy_allows_gets_a_token(site):
     assert site.wait_for_token()["tier"] == "process"
 
 
+def test_the_agent_quotes_no_pcr_that_its_policy_does_not_name(site):
+    old = (site.folder / "policy.conf").read_text()
+    site.edit_policy("any = yes", f"pcr = sha256:7={bytes(32).hex()}")
+    start(site, "filter", "ca", "verifier")
+    (site.folder / "policy.conf").write_text(old)
+    site.start("agent")
+    assert "asks for PCRs that this copy of the policy does not name" in problem(site)
+
+
 def test_the_agent_shows_its_ek_to_no_other_ca(site):
     other = site.scratch / "other"
     run(BIN / "assayer", "init", other, "--prefix", "192.0.2.0/24", "--rate", "1G",

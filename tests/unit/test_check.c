@@ -141,7 +141,7 @@ TEST(the_first_failing_check_gives_the_verdict)
 
 TEST(the_window_is_two_seconds_each_way_even_where_time_wraps)
 {
-    uint64_t times[] = {NOW_MS, (NOW_MS | UINT32_MAX) - 5};
+    uint64_t times[] = {NOW_MS, (NOW_MS | UINT32_MAX) - 5, UINT64_C(1) << 41};
     for (size_t i = 0; i < AS_COUNT(times); i++) {
         assert_verdict(outcome_of(CLAIM(.time_ms = times[i] - 2001), times[i]), "stale");
         assert_verdict(outcome_of(CLAIM(.time_ms = times[i] + 2001), times[i]), "stale");
