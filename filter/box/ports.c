@@ -9,13 +9,20 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
+
+#include "lib/base/log.h"
 
 enum {
     RING_SIZE = 2048,
     POOL_CACHE = 256,
     /* Beside the queues: four rings, the cache, and bursts in hand. */
     SPARE_MBUFS = 4 * RING_SIZE + 4 * POOL_CACHE,
-    MBUF_FOOTPRINT = 2600, /* bytes, with the pool's overhead */
+    MBUF_FOOTPRINT = 4200, /* bytes: none may cross a small page, so each takes one */
     OTHER_MEMORY_MB = 64,
     MAX_ARGUMENTS = 64,
 };
@@ -48,6 +55,21 @@ static PRINTF_LIKE(2, 3) void add(struct arguments *arguments, const char *forma
     arguments->used += size + 1;
 }
 
+static void warn_if_merging(const char *interface)
+{
+    struct ethtool_value gro = {.cmd = ETHTOOL_GGRO};
+    struct ifreq request = {.ifr_data = (void *)&gro};
+    snprintf(request.ifr_name, sizeof request.ifr_name, "%s", interface);
+    int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return;
+    if (ioctl(fd, SIOCETHTOOL, &request) == 0 && gro.data)
+        log_warning(
+            "%s merges frames, which are then too large to forward; run: ethtool -K %s gro off",
+            interface, interface);
+    close(fd);
+}
+
 /* A port is a PCI address, a DPDK virtual device, or else a kernel interface. */
 static bool describe(const char *port, const char *side, struct device *device, struct error *error)
 {
@@ -55,13 +77,15 @@ static bool describe(const char *port, const char *side, struct device *device, 
     struct rte_pci_addr address;
     snprintf(name, sizeof name, "%.*s", (int)strcspn(port, ","), port);
     device->pci = rte_pci_addr_parse(name, &address) == 0;
-    if (device->pci || strncmp(port, "net_", strlen("net_")) == 0)
+    if (device->pci || strncmp(port, "net_", strlen("net_")) == 0) {
         snprintf(device->spec, sizeof device->spec, "%s", port);
-    else if (if_nametoindex(port))
-        snprintf(device->spec, sizeof device->spec, "net_af_packet_%s,iface=%s,framecnt=4096", side,
-                 port);
-    else
+        return true;
+    }
+    if (!if_nametoindex(port))
         return fail(error, "%s: '%s' is no interface, PCI address or DPDK device", side, port);
+    warn_if_merging(port);
+    snprintf(device->spec, sizeof device->spec, "net_af_packet_%s,iface=%s,framecnt=4096", side,
+             port);
     return true;
 }
 
@@ -159,8 +183,10 @@ bool ports_open(struct ports *ports, const struct box_config *config, struct err
                                 RTE_ALIGN(sizeof(struct parcel), RTE_CACHE_LINE_SIZE),
                                 RTE_MBUF_DEFAULT_BUF_SIZE, (int)rte_socket_id());
     if (!pool)
-        return fail(error, "no memory for %u frames; lower queue-packets: %s", mbufs_for(config),
-                    rte_strerror(rte_errno));
+        return fail(error,
+                    "DPDK has no memory for %u frames; add huge pages, or set a lower "
+                    "queue-packets in [filter]: %s",
+                    mbufs_for(config), rte_strerror(rte_errno));
     return start_port(&devices[0], pool, &ports->outside, error) &&
            start_port(&devices[1], pool, &ports->inside, error);
 }

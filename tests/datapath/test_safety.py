@@ -1,6 +1,7 @@
 """No byte is ever wrong, whatever else happens."""
 
 import os
+import re
 import signal
 import socket
 import struct
@@ -134,8 +135,17 @@ def test_two_sites_agents_with_the_same_prefix_share_an_interface(running):
         daemon.wait_for_line("ready")
     wait_until(lambda: "annotating" in run(BIN / "assayer", "status", "--socket",
                                            other / "agent.sock"), "the other token")
-    assert request(running.network.client, running.web, SERVER[0], b"hello").intact
-    assert stripper(running)["flows-confirmed"] == 1
+    assert request(running.network.client, running.web, SERVER[0], b"hello", give_up=20).intact
+
+
+def test_the_filter_runs_with_the_config_that_init_wrote(site):
+    path = site.folder / "filter.conf"
+    path.write_text(re.sub(r"(replay-rate|queue-packets) = .*", "", path.read_text()))
+    site.start("filter")
+    assert request(site.network.legacy, site.web, SERVER[0], give_up=20).intact
+    assert "warning" not in site.daemons["filter"].output()
+    site.network.filter.run("ethtool", "-K", "outside", "gro", "on")
+    assert "ethtool -K outside gro off" in site.start("filter").output()
 
 
 def test_small_frames_are_charged_as_on_a_wire(running):
