@@ -90,7 +90,7 @@ static enum reception take_decision(struct exchange *exchange, uint8_t *datagram
         return IGNORED;
     error_set(error, "refused: %.*s", (int)(size - sizeof(struct as_refusal)),
               datagram + sizeof(struct as_refusal));
-    result->refused = true;
+    result->enrol_again = ((const struct as_refusal *)datagram)->enrol_again;
     return FAILED;
 }
 

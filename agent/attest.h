@@ -16,7 +16,7 @@ struct attester {
 struct attestation {
     struct as_token token;
     uint64_t time_ms; /* the verifier's */
-    bool refused;     /* on failure: the verifier answered, and said no */
+    bool enrol_again; /* on failure: the verifier will not take the AK certificate */
 };
 
 /* Gets a token from one verifier, and installs it in the keeper. Blocks. */

@@ -74,7 +74,8 @@ static json_t *site_status(struct agent *agent)
                              (json_int_t)standing.tokens);
     if (annotating)
         json_object_update_new(
-            site, json_pack("{ss ss sI}", "tier", as_tier_name(standing.token.tier), "sender",
+            site, json_pack("{si ss ss sI}", "key-id", as_get16(&standing.token.key_id), "tier",
+                            as_tier_name(standing.token.tier), "sender",
                             HEX_OF(standing.token.sender), "token-seconds-left",
                             (json_int_t)((standing.until_ms - now_ms) / MS_PER_SECOND)));
     if (standing.problem.text[0])

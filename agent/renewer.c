@@ -61,16 +61,16 @@ static bool obtain(struct renewer *renewer, struct attestation *result, struct e
         return false;
     uint8_t first;
     random_fill(&first, sizeof first);
-    bool refused = false;
+    bool enrol_again = false;
     for (size_t i = 0; i < policy->verifier_count && sleep_until(renewer, 0); i++) {
         const struct policy_verifier *verifier =
             &policy->verifiers[(first + i) % policy->verifier_count];
         if (attest(attester, verifier, result, error))
             return true;
         error_wrap(error, "verifier %s", endpoint_text(&verifier->address).text);
-        refused |= result->refused;
+        enrol_again |= result->enrol_again;
     }
-    if (refused) /* the certificate may have expired; if not, the CA gives the same one again */
+    if (enrol_again)
         attester->identity.certificate_size = 0;
     return false;
 }

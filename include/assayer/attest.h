@@ -115,6 +115,7 @@ struct as_grant {
 /* The reason follows as text, sealed with the agent's key. */
 struct as_refusal {
     struct as_attest_header header;
+    uint8_t enrol_again; /* 1: the fault is in the AK certificate */
     struct as_seal seal;
 };
 

@@ -4,6 +4,7 @@ import hashlib
 import os
 import socket
 import sqlite3
+import time
 from pathlib import Path
 
 import pytest
@@ -57,6 +58,28 @@ def test_tokens_are_renewed_and_an_expired_identity_is_replaced(site):
     first = site.wait_for_token()["sender"]
     wait_until(lambda: site.agent().get("sender", first) != first, "a new identity")
     assert site.agent()["tokens"] >= 4
+
+
+def test_a_certificate_that_expired_while_the_agent_was_off_is_replaced(site):
+    site.configure("ca", "certificate-lifetime", "3 s")
+    start(site)
+    first = site.wait_for_token()["sender"]
+    site.stop("agent")
+    with sqlite3.connect(site.folder / "ca.db") as database:
+        expiry = database.execute("SELECT expiry FROM registrations").fetchone()[0]
+    wait_until(lambda: time.time() > expiry, "the expiry")
+    site.start("agent")
+    assert site.wait_for_token()["sender"] != first
+
+
+def test_a_revoked_sender_is_told_so_and_leaves_the_ca_alone(site):
+    start(site)
+    sender = site.wait_for_token()["sender"]
+    site.edit_policy("[ca]", f"[revoked]\nsender = {sender}\n[ca]")
+    start(site, "verifier", "agent")
+    assert "revoked this sender" in problem(site)
+    wait_until(lambda: site.daemons["verifier"].output().count("refused") >= 3, "two retries")
+    assert "enrolled" not in site.daemons["agent"].output()
 
 
 def test_a_tpm_from_an_unknown_maker_gets_no_token_but_is_still_served(site):

@@ -285,8 +285,10 @@ static struct as_token attest(const struct answer *certificate, struct deceit de
         return token;
     }
     assert_true(session_open(request.module.agent_key, answer.bytes,
-                             sizeof(struct as_attest_header), answer.size));
+                             offsetof(struct as_refusal, seal), answer.size));
     error_set(&error, "%s", answer.bytes + sizeof(struct as_refusal));
+    assert_int_equal(((struct as_refusal *)answer.bytes)->enrol_again,
+                     strstr(error.text, "AK certificate") != NULL);
     return token;
 }
 

@@ -39,6 +39,7 @@ bool appraise(const struct policy *policy, EVP_PKEY *ca, const struct as_binding
 {
     struct reader reader = {.rest = evidence};
     uint8_t tier;
+    *appraisal = (struct appraisal){0};
     read_copy(&reader, &tier, sizeof tier);
     struct span certificate_bytes = read_field(&reader);
     struct quote quote;
@@ -53,7 +54,9 @@ bool appraise(const struct policy *policy, EVP_PKEY *ca, const struct as_binding
         return fail(error, "this verifier issues tokens of the process tier only");
 
     struct certificate certificate;
-    if (!certificate_read(&certificate, certificate_bytes, ca, &policy->site, now, error))
+    appraisal->bad_certificate =
+        !certificate_read(&certificate, certificate_bytes, ca, &policy->site, now, error);
+    if (appraisal->bad_certificate)
         return false;
     if (is_revoked(policy, certificate.sender))
         return fail(error, "the site has revoked this sender");
@@ -63,6 +66,6 @@ bool appraise(const struct policy *policy, EVP_PKEY *ca, const struct as_binding
     bool ok = ak && quote_verify(&quote, ak, SPAN_OF(nonce), policy->quoted_pcrs, error) &&
               check_boot(policy, quote.values, error);
     EVP_PKEY_free(ak);
-    *appraisal = (struct appraisal){certificate.sender, certificate.expiry, tier};
+    *appraisal = (struct appraisal){certificate.sender, certificate.expiry, .tier = tier};
     return ok;
 }

@@ -9,6 +9,7 @@ struct appraisal {
     uint64_t sender;
     uint32_t expiry; /* of the AK certificate */
     uint8_t tier;
+    bool bad_certificate; /* set on refusal too */
 };
 
 /* `evidence` is what follows a struct as_request, decrypted. The error is fit to send back. */

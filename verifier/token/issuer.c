@@ -91,12 +91,14 @@ static size_t grant(const struct issuer *issuer, const struct appraisal *apprais
     return sizeof *answer;
 }
 
-static size_t refuse(const struct endpoint *peer, const struct error *reason, size_t limit,
-                     const uint8_t key[AS_KEY_SIZE], struct as_refusal *answer)
+static size_t refuse(const struct endpoint *peer, const struct appraisal *appraisal,
+                     const struct error *reason, size_t limit, const uint8_t key[AS_KEY_SIZE],
+                     struct as_refusal *answer)
 {
     log_info("refused %s: %s", endpoint_text(peer).text, reason->text);
     size_t size = earlier(sizeof *answer + strlen(reason->text), limit);
     answer->header = as_attest_header_for(AS_REFUSAL);
+    answer->enrol_again = appraisal->bad_certificate;
     memcpy(answer + 1, reason->text, size - sizeof *answer);
     session_seal(key, answer, offsetof(struct as_refusal, seal), size);
     return size;
@@ -118,7 +120,7 @@ static size_t decide(const struct issuer *issuer, const struct endpoint *peer,
                      &appraisal, &reason))
             answer_size = grant(issuer, &appraisal, now_ms, keys.module, answer);
         else
-            answer_size = refuse(peer, &reason, size, keys.agent, answer);
+            answer_size = refuse(peer, &appraisal, &reason, size, keys.agent, answer);
     }
     explicit_bzero(&keys, sizeof keys);
     return answer_size;
