@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "cli/capture.h"
 #include "cli/commands.h"
@@ -64,6 +65,18 @@ static bool load_site(struct run *run, struct error *error)
     return run->rules != NULL;
 }
 
+static bool check_output_path(const struct run *run, struct error *error)
+{
+    struct stat in, out;
+    if (strcmp(run->options.write, "-") == 0)
+        return fail(error, "--write needs a file; standard output is for the verdicts");
+    if (stat(run->options.write, &out) == 0 &&
+        fstat(fileno(pcap_file(run->capture.pcap)), &in) == 0 && in.st_dev == out.st_dev &&
+        in.st_ino == out.st_ino)
+        return fail(error, "--write names the capture itself, whose trailers would be lost");
+    return true;
+}
+
 static bool prepare(struct run *run, struct error *error)
 {
     if (!load_site(run, error) || !capture_open(&run->capture, run->options.capture, error))
@@ -75,7 +88,8 @@ static bool prepare(struct run *run, struct error *error)
         return false;
     if (!run->options.write[0])
         return true;
-    if (!draft_open(&run->output, run->options.write, MODE_PUBLIC, error))
+    if (!check_output_path(run, error) ||
+        !draft_open(&run->output, run->options.write, MODE_PUBLIC, error))
         return false;
     capture_write_header(&run->capture, run->output.stream);
     return true;

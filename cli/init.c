@@ -40,12 +40,12 @@ static bool value_line(const char *text, void *field, struct error *error)
 static const struct setting settings[] = {
     {"folder", value_text, AT(folder), REQUIRED | POSITIONAL, "FOLDER", "new, or empty"},
     {"prefix", value_prefixes, AT(prefixes), REQUIRED | LIST, "PREFIX", "what to protect; a list"},
-    {"rate", value_bit_rate, AT(rate), REQUIRED, "RATE", "what the link to them carries: 1G, 50M"},
+    {"rate", value_link_rate, AT(rate), REQUIRED, "RATE", "what the link to them carries: 1G, 50M"},
     {"verifier", value_verifier_address, AT(verifier), REQUIRED, "ADDRESS",
      "where agents reach the verifier (UDP port 7470)"},
     {"ca", value_ca_address, AT(ca), 0, "ADDRESS", "the Privacy CA (the same host, TCP port 7471)"},
     {"ek-roots", value_text, AT(roots), 0, "FILE", "PEM certificates of the TPM makers to trust"},
-    {"name", value_name, AT(name), 0, "NAME", "the site's name (site)"},
+    {"name", value_name, AT(name), 0, "NAME", "the site's name (main)"},
     {"tcp", value_ports, AT(services.tcp), LIST, "PORTS", "TCP ports to annotate (80,443)"},
     {"udp", value_ports, AT(services.udp), LIST, "PORTS", "UDP ports to annotate (53,443)"},
     {"outside", value_line, AT(outside), 0, "PORT", "the filter's port to the Internet (eth1)"},
@@ -249,7 +249,7 @@ static bool init(const struct options *options, struct error *error)
 int command_init(int argc, char **argv)
 {
     struct options options = {
-        .name = "site", .outside = "eth1", .inside = "eth2", .tpm = DEFAULT_TPM};
+        .name = "main", .outside = "eth1", .inside = "eth2", .tpm = DEFAULT_TPM};
     arguments_parse(&usage, argc, argv, &options);
     if (options.ca.port == 0)
         options.ca = (struct endpoint){options.verifier.address, AS_CA_PORT};

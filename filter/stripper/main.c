@@ -89,6 +89,9 @@ static int act_on_installed(const struct options *options, int interface)
     } else if (ok) {
         ok = stripper_remove(interface, &error);
     }
+    if (ok && options->action != STATUS)
+        printf("The stripper on %s is %s.\n", options->interface,
+               options->action == DRAIN ? "draining" : "removed");
     if (ok)
         return EXIT_DONE;
     error_wrap(&error, "%s", options->interface);

@@ -103,15 +103,17 @@ static bool store_whole(double number, const char *text, void *field, struct err
     return true;
 }
 
-/* `wrong` is how a unit of the other kind begins: "B/s" where bits are meant, and so on. */
-static bool parse_quantity(const char *text, const struct unit *units, const char *wrong,
+/* Case matters in one letter. `wrong` is it for the other kind: the B of "B/s" where bits are
+ * meant. */
+static bool parse_quantity(const char *text, const struct unit *units, char wrong,
                            const char *expected, void *field, struct error *error)
 {
     double number = 0;
     const char *rest = read_number(text, &number);
     if (rest)
         rest = read_multiplier(rest, &number);
-    if (!read_unit(rest, units, &number) || (wrong && strncmp(rest, wrong, strlen(wrong)) == 0))
+    if (!read_unit(rest, units, &number) ||
+        (wrong && rest[0] == wrong && (rest[1] == '/' || rest[1] == 'p')))
         return fail(error, "'%s' is not %s", text, expected);
     return store_whole(number, text, field, error);
 }
@@ -119,21 +121,21 @@ static bool parse_quantity(const char *text, const struct unit *units, const cha
 bool value_count(const char *text, void *field, struct error *error)
 {
     static const struct unit units[] = {{"", 1}, {"/s", 1}, {"pps", 1}, {0}};
-    return parse_quantity(text, units, NULL, "a number such as 250 or 10k", field, error);
+    return parse_quantity(text, units, 0, "a number such as 250 or 10k", field, error);
 }
 
 bool value_bit_rate(const char *text, void *field, struct error *error)
 {
-    static const struct unit units[] = {{"", 1},       {"bit", 1}, {"bit/s", 1},
-                                        {"bits/s", 1}, {"bps", 1}, {0}};
-    return parse_quantity(text, units, "Bp", "a rate in bits such as 10G or 100 Mbit/s", field,
+    static const struct unit units[] = {{"", 1},    {"bit", 1}, {"bit/s", 1}, {"bits/s", 1},
+                                        {"bps", 1}, {"b/s", 1}, {0}};
+    return parse_quantity(text, units, 'B', "a rate in bits such as 10G or 100 Mbit/s", field,
                           error);
 }
 
 bool value_byte_rate(const char *text, void *field, struct error *error)
 {
     static const struct unit units[] = {{"", 1}, {"B", 1}, {"B/s", 1}, {"bytes/s", 1}, {0}};
-    return parse_quantity(text, units, "b/", "a rate in bytes such as 200 kB/s", field, error);
+    return parse_quantity(text, units, 'b', "a rate in bytes such as 200 kB/s", field, error);
 }
 
 bool value_duration(const char *text, void *field, struct error *error)

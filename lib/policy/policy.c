@@ -64,11 +64,16 @@ static void *open_zone(void *document, const char *name, struct error *error)
     return policy_add_zone(document, name);
 }
 
+bool value_link_rate(const char *text, void *field, struct error *error)
+{
+    return value_bit_rate(text, field, error) &&
+           (*(uint64_t *)field >= MIN_RATE ||
+            fail(error, "it is in bits a second, and must be at least %d", MIN_RATE));
+}
+
 static bool close_zone(void *target, struct error *error)
 {
     const struct zone *zone = target;
-    if (zone->rate < MIN_RATE)
-        return fail(error, "the rate is in bits a second, and must be at least %d", MIN_RATE);
     if (zone->delay_ms < 1 || zone->delay_ms > MAX_DELAY_MS)
         return fail(error, "the delay must be from 1 ms to %d s", MAX_DELAY_MS / 1000);
     if (zone->legacy_share + zone->verifier_share > most_reserved)
@@ -78,7 +83,7 @@ static bool close_zone(void *target, struct error *error)
 
 static const struct setting zone_settings[] = {
     {"prefix", value_prefixes, offsetof(struct zone, prefixes), .flags = REQUIRED | LIST},
-    {"rate", value_bit_rate, offsetof(struct zone, rate), .flags = REQUIRED},
+    {"rate", value_link_rate, offsetof(struct zone, rate), .flags = REQUIRED},
     {"tcp", value_ports, offsetof(struct zone, services.tcp), .flags = LIST},
     {"udp", value_ports, offsetof(struct zone, services.udp), .flags = LIST},
     {"ping", value_flag, offsetof(struct zone, services.ping), .flags = 0},

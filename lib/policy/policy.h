@@ -84,6 +84,7 @@ struct zone *policy_add_zone(struct policy *policy, const char *name);
 struct traffic_class *policy_add_class(struct policy *policy, const char *name);
 
 value_parser value_prefixes;         /* struct prefix_list, added to */
+value_parser value_link_rate;        /* uint64_t, bits a second */
 value_parser value_verifier_address; /* struct endpoint */
 value_parser value_ca_address;       /* struct endpoint */
 

@@ -88,7 +88,7 @@ def latency(seconds: float | None) -> str:
 
 def print_tables(runs: list[Run]) -> None:
     row = "{:<9} {:<9} {:>11} {:>11} {:>8} {:>8} {:>15}"
-    print()
+    print("\nHTTP requests")
     print(row.format("filter", "client", "completed", f"within {PROMPT_SECONDS:.0f} s", "median",
                      "99 %", "uploads intact"))
     for run in runs:
@@ -97,7 +97,8 @@ def print_tables(runs: list[Run]) -> None:
                              f"{100 * tally.prompt_share():.1f} %", latency(tally.percentile(0.5)),
                              latency(tally.percentile(0.99)), "{}/{}".format(*tally.uploads())))
     verdicts = [name for name in runs[0].verdicts if any(run.verdicts[name] for run in runs)]
-    print(f"\n{'filter':<9} {'flood':>13}" + "".join(f"{name:>10}" for name in verdicts))
+    print("\nPackets by verdict (legacy: no trailer; stale: too old to judge)")
+    print(f"{'filter':<9} {'flood':>13}" + "".join(f"{name:>10}" for name in verdicts))
     for run in runs:
         print(f"{run.name:<9} {run.offered_rate / 1e6:>6.1f} Mbit/s"
               + "".join(f"{run.verdicts[name]:>10}" for name in verdicts))

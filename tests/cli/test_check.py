@@ -142,6 +142,14 @@ def test_weak_keys_and_readable_files_only_warn(assayer, tmp_path):
     assert assayer("check", "--keys", keys, capture).stderr == ""
 
 
+def test_the_capture_itself_is_not_overwritten(assayer, tmp_path):
+    (tmp_path / "keys").write_text(KEYS)
+    (tmp_path / "in").write_bytes(pcap(ANNOTATED))
+    done = assayer("check", "--keys=keys", "--write=./in", "in", status=2, cwd=tmp_path)
+    assert "the capture itself" in done.stderr
+    assert (tmp_path / "in").read_bytes() == pcap(ANNOTATED)
+
+
 def test_a_full_disk_is_an_error(assayer, tmp_path):
     (tmp_path / "keys").write_text(KEYS)
     (tmp_path / "in").write_bytes(pcap(PLAIN))

@@ -110,10 +110,10 @@ def test_another_sites_file_is_refused(assayer, folder, name, daemon, cause):
     ("agent", "= owner.pub", "= owner.key", "is not a public P-256 key"),
     ("ca", "= 7 d", "= 7", "is not a duration"),
     ("verifier", "= verifier.keys", "= missing", "No such file"),
-    ("verifier", "[site site]", "[site b]\npolicy=a\nowner=a\nkeys=a\n[site c]", "serves one site"),
+    ("verifier", "[site main]", "[site b]\npolicy=a\nowner=a\nkeys=a\n[site c]", "serves one site"),
     ("filter", "= eth2", "= eth1", "must be two ports"),
     ("filter", "[filter]", "[filter]\nreplay-rate = 5", "replay-rate must be from"),
-    ("filter", "[site site]", "[site b]\npolicy = policy.conf\nowner = owner.pub\n"
+    ("filter", "[site main]", "[site b]\npolicy = policy.conf\nowner = owner.pub\n"
      "keys = verifier.keys\n[site c]", "is protected twice"),
 ])
 def test_a_mistake_in_a_config_is_named(folder, daemon, old, new, cause):

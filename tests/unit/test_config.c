@@ -21,6 +21,7 @@ TEST(quantities_in_their_usual_spellings)
             {value_byte_rate, "200 kB/s", 200000},
             {value_count, "1.5 Mpps", 1500000},
             {value_count, "0", 0},
+            {value_bit_rate, "1Gb/s", 1000000000},
             {value_duration, "50ms", 50},
             {value_duration, "1.5 H", 5400000},
             {value_lifetime, "7 days", 604800000},
