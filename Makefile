@@ -103,15 +103,17 @@ check: all unit-tests sanitized
 
 SHELL_SCRIPTS := .ci/run scripts/demo scripts/test scripts/build scripts/isolate scripts/install-packages
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(ALL_C))
-# The analyser believes that nothing in a system header frees memory, and libbpf does.
-TIDY_FLAGS = $(LANGUAGE) --no-system-header-prefix=bpf/
+TIDY_FLAGS = $(LANGUAGE)
+# The analyser sees a leak in bpftool's generated code, not knowing that libbpf frees the memory.
+$(BUILD)/tidy/agent/steering.ok $(BUILD)/tidy/filter/stripper/attach.ok: \
+    TIDY_OPTIONS = --checks=-clang-analyzer-unix.Malloc
 $(patsubst %.c,$(BUILD)/tidy/%.ok,$(DPDK_C)): TIDY_FLAGS += $(DPDK_CFLAGS)
 $(patsubst %.c,$(BUILD)/tidy/%.ok,$(BPF_C)): TIDY_FLAGS = $(BPF_FLAGS)
 
 $(BUILD)/tidy/%.ok: %.c $(ALL_H) .clang-tidy | $(SKELETONS)
 	@mkdir -p $(@D)
 	@$(SAY) "  TIDY  $<"
-	@clang-tidy --quiet $< -- $(TIDY_FLAGS) 2> $@.log || { cat $@.log; exit 1; }
+	@clang-tidy --quiet $(TIDY_OPTIONS) $< -- $(TIDY_FLAGS) 2> $@.log || { cat $@.log; exit 1; }
 	@touch $@
 
 lint: $(TIDY_STAMPS)
