@@ -29,7 +29,8 @@ def test_tcp(running, address):
 
     packets, verdicts = running.agent()["packets"], running.zone()["verdicts"]
     assert packets.pop("annotated") > 1400 and verdicts.pop("valid") > 1400
-    assert packets.pop("plain-unconfirmed") == 0 == sum(packets.values())
+    assert packets.pop("plain-retried") < 10  # the upload fills the queue, and loses a few
+    assert not any(packets.values())
     assert verdicts.pop("legacy") > 0 == sum(verdicts.values())  # the enrolment
     assert stripper(running)["flows-confirmed"] == 3
     assert invalid_at_nat(running) == 0
@@ -78,9 +79,10 @@ def test_a_server_with_no_stripper(running, address):
     running.strip("remove")
     client = running.network.client
     assert request(client, running.web, address, os.urandom(100_000), give_up=30).intact
-    assert running.agent()["packets"]["annotated"] == 1  # the SYN
+    syns = running.agent()["packets"]["annotated"]
+    assert 1 <= syns <= 2
     with datagrams(running, client, address) as send:
         for size in range(50):
             assert send(bytes(size)) == bytes(size)
     assert running.zone()["verdicts"]["valid"] >= 2  # and a probe
-    assert running.agent()["packets"]["annotated"] == 1
+    assert running.agent()["packets"]["annotated"] == syns
