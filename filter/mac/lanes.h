@@ -106,7 +106,7 @@ LANES_INLINE void encrypt_under_own_keys(vector state[VECTORS], const union row 
         state[v] = vector_last_round(state[v], round_key[LAST_ROUND].vectors[v]);
 }
 
-/* Absorbs as many blocks from each lane's address. */
+/* Absorbs the same number of blocks from each lane's address. */
 LANES_INLINE void absorb(vector state[VECTORS], const union row *round_key,
                          const uint8_t *const address[LANES], size_t blocks, bool read_ahead)
 {

@@ -15,9 +15,9 @@ struct site_config {
 };
 
 /* A row for a daemon's table of these settings. */
-#define SITE_FILE(field)                                                                  \
-    {                                                                                     \
-#field, value_text, offsetof(struct site_config, field), .flags = REQUIRED | PATH \
+#define SITE_FILE(field)                                                                          \
+    {                                                                                             \
+        .name = #field, value_text, offsetof(struct site_config, field), .flags = REQUIRED | PATH \
     }
 
 /* Opens the section, for a daemon that serves one site. The config's first member is that site's

@@ -1,5 +1,6 @@
 import json
 import os
+from pathlib import Path
 
 import pytest
 from captures import (ANNOTATED, KEYS, LINKS, NOW_MS, PLAIN, SENDER, VECTORS, frames_in, pcap,
@@ -7,7 +8,8 @@ from captures import (ANNOTATED, KEYS, LINKS, NOW_MS, PLAIN, SENDER, VECTORS, fr
 
 from lab.processes import ROOT
 
-REAL_CAPTURES = sorted((ROOT.parent / "shared/data/pcap").glob("*.pcap*"))
+CAPTURES_FOLDER = Path(os.environ.get("ASSAYER_CAPTURES", ROOT.parent / "shared/data/pcap"))
+REAL_CAPTURES = sorted(CAPTURES_FOLDER.glob("*.pcap*"))
 
 
 @pytest.fixture
@@ -52,7 +54,7 @@ def test_plain_traffic_comes_out_byte_for_byte(check, order, nano):
     assert written == capture
 
 
-@pytest.mark.skipif(not REAL_CAPTURES, reason="there are no real captures beside the checkout")
+@pytest.mark.skipif(not REAL_CAPTURES, reason="ASSAYER_CAPTURES names no folder of real captures")
 @pytest.mark.parametrize("path", REAL_CAPTURES, ids=lambda path: path.name)
 def test_real_captures_are_legacy_and_unchanged(check, path):
     original = path.read_bytes()
