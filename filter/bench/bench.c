@@ -45,7 +45,7 @@ struct bench *bench_new(const struct mac_engine *engine, struct error *error)
     bench->baseline = bench->tuned;
     mac_init(&bench->tuned.mac, engine);
     mac_init(&bench->baseline.mac, &mac_openssl);
-    mac_init(&bench->stamper.mac, engine);
+    mac_init(&bench->stamper.mac, mac_best_engine());
     mac_key_init(&bench->stamper.verifier_key, key.secret);
     bench->start_ms = clock_unix_ms();
     return bench;

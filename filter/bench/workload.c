@@ -125,10 +125,11 @@ void workload_stamp(struct workload *workload, size_t count, struct stamper *sta
         size_t burst = count - first < MAC_BURST ? count - first : MAC_BURST;
         for (size_t i = 0; i < burst; i++)
             stamp(&packets[i], stamper, now_ms, &jobs, i);
+        if (workload->kind == WORKLOAD_FORGED) /* its tags stay zero */
+            continue;
         stamper->mac.engine->tag(&stamper->mac, &jobs, burst, tags);
         for (size_t i = 0; i < burst; i++) {
             struct as_trailer *trailer = (struct as_trailer *)(packets[i].payload + jobs.sizes[i]);
-            tags[i].bytes[AS_TAG_SIZE - 1] ^= workload->kind == WORKLOAD_FORGED;
             memcpy(trailer->tag, tags[i].bytes, AS_TAG_SIZE);
         }
     }
