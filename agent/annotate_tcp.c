@@ -22,11 +22,6 @@ static struct as_tcp *header_of(const struct packet *packet)
     return (struct as_tcp *)packet->transport;
 }
 
-static uint32_t smaller(uint32_t a, uint32_t b)
-{
-    return a < b ? a : b;
-}
-
 static bool is_near(const struct connection *connection, uint32_t sequence)
 {
     return sequence - connection->last_sequence + SEQUENCE_REACH <= 2U * SEQUENCE_REACH;
@@ -77,7 +72,7 @@ static enum fate annotate_segment(struct annotator *annotator, struct packet *pa
     uint8_t options[AS_TCP_MAX_OPTIONS];
     uint32_t size = marked_options(packet, options);
     struct as_trailer trailer;
-    if (size == 0 || packet_ip_size(packet) + AS_TCP_OVERHEAD > smaller(mtu, annotator->mtu))
+    if (size == 0 || packet_ip_size(packet) + AS_TCP_OVERHEAD > as_min(mtu, annotator->mtu))
         return FATE_NO_ROOM;
     if (!annotator_stamp(annotator, packet, &trailer))
         return FATE_NO_TOKEN;
@@ -186,7 +181,7 @@ bool learn_connection_mtu(struct annotator *annotator, const struct too_big *new
     if (!flow || flow->connection.state != CONNECTION_CONFIRMED ||
         !is_near(&flow->connection, news->sequence))
         return false;
-    flow->connection.mtu = smaller(flow->connection.mtu, news->mtu);
+    flow->connection.mtu = as_min(flow->connection.mtu, news->mtu);
     return true;
 }
 
@@ -206,7 +201,7 @@ static void lower_mss(struct packet *packet, uint32_t mtu)
     as_be16 *field = mss_of(packet), lowered;
     if (!field)
         return;
-    uint32_t largest = smaller(as_get16(field) + bare_headers(packet), mtu);
+    uint32_t largest = as_min(as_get16(field) + bare_headers(packet), mtu);
     if (largest < bare_headers(packet) + LEAST_MSS + AS_TCP_OVERHEAD)
         return;
     as_put16(&lowered, (uint16_t)(largest - bare_headers(packet) - AS_TCP_OVERHEAD));
@@ -230,5 +225,5 @@ void learn_from_syn_ack(struct annotator *annotator, struct packet *packet)
         flow->connection.state =
             taken == 0 && is_confirmed(packet) ? CONNECTION_CONFIRMED : CONNECTION_PLAIN;
     if (flow->connection.state == CONNECTION_CONFIRMED)
-        lower_mss(packet, smaller(flow->connection.mtu, annotator->mtu));
+        lower_mss(packet, as_min(flow->connection.mtu, annotator->mtu));
 }

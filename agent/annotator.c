@@ -6,6 +6,7 @@
 enum {
     LEAST_MTU_IPV4 = 576,
     LEAST_MTU_IPV6 = 1280,
+    QUOTED_AT_LEAST = 8, /* bytes of the transport header: the ports, and TCP's sequence */
 };
 
 bool annotator_stamp(struct annotator *annotator, const struct packet *packet,
@@ -42,9 +43,6 @@ void annotator_outbound(struct annotator *annotator, struct frame frame, uint64_
  * with no room go plain. */
 static void learn_from_too_big(struct annotator *annotator, struct packet *message, uint64_t now_ms)
 {
-    enum {
-        QUOTED_AT_LEAST = 8
-    }; /* bytes of the transport header: the ports, and TCP's sequence */
     struct as_icmp *icmp = (struct as_icmp *)message->transport;
     size_t ip_size = (size_t)(message->transport - message->ip);
     struct packet quoted;

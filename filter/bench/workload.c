@@ -67,16 +67,16 @@ void workload_init(struct workload *workload, enum workload_kind kind, uint32_t 
     *workload = (struct workload){.kind = kind, .count = count};
     workload->frames = must_allocate(count, sizeof *workload->frames);
     workload->packets = must_allocate(count, sizeof *workload->packets);
-    size_t total = 0;
+    size_t total = 0, memory_size = 0;
     for (size_t i = 0; i < count; i++) {
         total += payload_of(payload_size, i);
-        workload->memory_size += room_for(payload_of(payload_size, i));
+        memory_size += room_for(payload_of(payload_size, i));
     }
     workload->mean_payload = (uint32_t)(count ? total / count : 0);
 
-    workload->memory = must_allocate(workload->memory_size + 2 * (size_t)HUGE_PAGE, 1);
+    workload->memory = must_allocate(memory_size + 2 * (size_t)HUGE_PAGE, 1);
     uint8_t *next = workload->memory + -(uintptr_t)workload->memory % HUGE_PAGE;
-    madvise(next, workload->memory_size + HUGE_PAGE, MADV_HUGEPAGE);
+    madvise(next, memory_size + HUGE_PAGE, MADV_HUGEPAGE);
     uint8_t payload[LARGEST_PAYLOAD];
     random_fill(payload, sizeof payload);
     for (size_t i = 0; i < count; i++) {

@@ -25,7 +25,6 @@ struct workload {
     size_t count;
     uint32_t mean_payload;
     uint8_t *memory;
-    size_t memory_size;
 };
 
 /* Stands for all the senders' modules. */

@@ -41,6 +41,11 @@ AS_DEFINE_BIG_ENDIAN(16)
 AS_DEFINE_BIG_ENDIAN(32)
 AS_DEFINE_BIG_ENDIAN(64)
 
+AS_INLINE uint64_t as_min(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
 /* An IPv6 address, or an IPv4 address as ::ffff:a.b.c.d. */
 struct as_address {
     uint8_t bytes[16];

@@ -29,8 +29,6 @@ enum {
 
     AS_TCP_FIN = 0x01,
     AS_TCP_SYN = 0x02,
-    AS_TCP_RST = 0x04,
-    AS_TCP_PSH = 0x08,
     AS_TCP_ACK = 0x10,
     AS_TCP_MAX_OPTIONS = 40,
 

@@ -1,5 +1,6 @@
 #include "lib/config/setting.h"
 
+#include <assayer/bytes.h>
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,11 +9,6 @@ enum {
     LONGEST_COMPARED = 40,
     NEAR_ENOUGH = 2,
 };
-
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
 
 static size_t edit_distance(const char *a, const char *b)
 {
@@ -24,7 +20,7 @@ static size_t edit_distance(const char *a, const char *b)
         for (size_t j = 1; j <= size; j++) {
             size_t changed = diagonal + (*a != b[j - 1]);
             diagonal = row[j];
-            row[j] = smaller(changed, smaller(row[j], row[j - 1]) + 1);
+            row[j] = as_min(changed, as_min(row[j], row[j - 1]) + 1);
         }
     }
     return row[size];

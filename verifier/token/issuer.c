@@ -67,16 +67,11 @@ static size_t challenge(const struct issuer *issuer, const struct endpoint *peer
     return sizeof *answer;
 }
 
-static uint64_t earlier(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
 static size_t grant(const struct issuer *issuer, const struct appraisal *appraisal, uint64_t now_ms,
                     const uint8_t key[AS_KEY_SIZE], struct as_grant *answer)
 {
-    uint64_t expiry = earlier(now_ms / 1000 + issuer->token_seconds,
-                              earlier(appraisal->expiry, issuer->policy->expiry));
+    uint64_t expiry = as_min(now_ms / 1000 + issuer->token_seconds,
+                             as_min(appraisal->expiry, issuer->policy->expiry));
     struct as_token token = {.module = AS_MODULE_TRAFFIC, .tier = appraisal->tier};
     as_put16(&token.key_id, issuer->key->id);
     as_put32(&token.expiry, (uint32_t)expiry);
@@ -96,7 +91,7 @@ static size_t refuse(const struct endpoint *peer, const struct appraisal *apprai
                      struct as_refusal *answer)
 {
     log_info("refused %s: %s", endpoint_text(peer).text, reason->text);
-    size_t size = earlier(sizeof *answer + strlen(reason->text), limit);
+    size_t size = as_min(sizeof *answer + strlen(reason->text), limit);
     answer->header = as_attest_header_for(AS_REFUSAL);
     answer->enrol_again = appraisal->bad_certificate;
     memcpy(answer + 1, reason->text, size - sizeof *answer);
