@@ -18,7 +18,7 @@ from lab.processes import BIN, LabError, run, wait_until
 
 
 def test_reloads_under_traffic_that_waits_lose_no_packet_and_no_count(wire):
-    wire.edit_policy("rate = 1 Gbit/s", "rate = 2500k\ndelay = 10 s")
+    wire.edit_policy("rate = 1 Gbit/s", "rate = 1500k\ndelay = 10 s")
     wire.start(workers=2)
     sender = wire.begin("--rate 2k --count 4k")
     reloads = 0
@@ -228,9 +228,14 @@ def test_the_watchdog_ends_a_filter_whose_worker_is_stuck(wire):
     seize, interrupt, any_child = 0x4206, 0x4207, 0x40000000
     for request in (seize, interrupt):
         assert ctypes.CDLL(None).ptrace(request, worker, None, None) == 0
-    wire.daemon.wait_for_line("is stuck")
-    while os.WIFSTOPPED(os.waitpid(worker, any_child)[1]):
-        pass
+    try:
+        wire.daemon.wait_for_line("is stuck")
+    except LabError:
+        wire.daemon.process.kill()
+        raise
+    finally:
+        while os.WIFSTOPPED(os.waitpid(worker, any_child)[1]):
+            pass
     assert wire.daemon.process.wait() == 1
 
 
