@@ -1,7 +1,9 @@
-# `make` builds the programs into build/bin. `make check` runs the tests that need no root, and
-# `make lint` the formatter and the linters. scripts/install-packages installs what they need.
+# `make` builds the programs into build/bin, and `make install` puts them under PREFIX. `make check`
+# runs the tests that need no root, and `make lint` the formatter and the linters.
+# scripts/install-packages installs what they need.
 
 BUILD  ?= build
+PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 CLANG  ?= clang
 PYTHON ?= /usr/bin/python3
@@ -22,7 +24,8 @@ BPF_FLAGS   = -target bpf -std=gnu11 -fno-strict-aliasing -ffreestanding -O2 -g 
               -idirafter /usr/include/$(shell $(CC) -print-multiarch)
 # A program keeps only those that it uses.
 LIBS := -lssl -lcrypto -linih -ljansson -levent_core -levent_extra -levent_openssl -lcap \
-        -lbearssl -lbpf -lpcap -lmnl -lsqlite3 -ltss2-esys -ltss2-mu -ltss2-rc -ltss2-tctildr
+        -lbearssl -lbpf -lpcap -lmnl -lsqlite3 -ltss2-esys -ltss2-mu -ltss2-rc -ltss2-tctildr \
+        -lresolv -lseccomp
 
 SOURCE_FOLDERS := include lib minivisor agent verifier filter cli scripts tests
 ALL_C   := $(sort $(shell find $(SOURCE_FOLDERS) -name '*.c'))
@@ -39,12 +42,12 @@ ARCHIVE  := $(BUILD)/libassayer.a
 SKELETONS := $(patsubst %.bpf.c,$(BUILD)/gen/%.skel.h,$(BPF_C))
 
 PROGRAMS := $(addprefix $(BUILD)/bin/,assayer assayer-agent assayer-verifier assayer-ca \
-                                      assayer-filter assayer-strip assayer-gen)
+                                      assayer-filter assayer-strip assayer-gen assayer-doctor)
 LAB_TOOLS := $(BUILD)/lab/flood
 GUEST_TOOLS := $(BUILD)/lab/intruder $(BUILD)/lab/liar
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(filter tests/unit/test_%,$(HOST_C)))
 
-.PHONY: all check unit-tests sanitized lint format clean
+.PHONY: all install check unit-tests sanitized lint format clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -55,6 +58,7 @@ include minivisor/build.mk tests/minivisor/build.mk
 
 $(BUILD)/bin/assayer:          $(call objects,$(filter cli/%,$(HOST_C)))
 $(BUILD)/bin/assayer-agent:    $(call objects,agent/main.c)
+$(BUILD)/bin/assayer-doctor:   $(call objects,agent/doctor/main.c)
 $(BUILD)/bin/assayer-verifier: $(call objects,verifier/token/main.c)
 $(BUILD)/bin/assayer-ca:       $(call objects,verifier/ca/main.c)
 $(BUILD)/bin/assayer-strip:    $(call objects,filter/stripper/main.c)
@@ -71,7 +75,7 @@ $(call objects,$(DPDK_C)): EXTRA = $(DPDK_CFLAGS)
 $(call objects,$(filter minivisor/%,$(HOST_C))): EXTRA = -ffreestanding
 # A tenth faster, by `assayer bench filter`.
 $(call objects,filter/core/check.c): EXTRA = $(if $(filter -O2,$(CFLAGS)),-O3)
-$(call objects,agent/steering.c): $(BUILD)/gen/agent/steer.skel.h
+$(call objects,agent/path/steering.c): $(BUILD)/gen/agent/path/steer.skel.h
 $(call objects,filter/stripper/attach.c): $(BUILD)/gen/filter/stripper/strip.skel.h
 
 $(PROGRAMS) $(LAB_TOOLS) $(GUEST_TOOLS) $(UNIT_TESTS): $(ARCHIVE)
@@ -97,6 +101,15 @@ $(BUILD)/gen/%.skel.h: $(BUILD)/obj/%.bpf.o
 	@mkdir -p $(@D)
 	@$(BPFTOOL) gen skeleton $< name $(notdir $*)_bpf > $@
 
+install: $(PROGRAMS)
+	install -D -t $(DESTDIR)$(PREFIX)/bin $(PROGRAMS)
+	install -d $(DESTDIR)$(PREFIX)/lib/systemd/system
+	for unit in $(notdir $(wildcard system/*.service)); do \
+	    sed 's|@BIN@|$(PREFIX)/bin|' system/$$unit > $(DESTDIR)$(PREFIX)/lib/systemd/system/$$unit; \
+	done
+	[ -e $(DESTDIR)/etc/assayer/agent.conf ] || \
+	    install -D -m 644 -t $(DESTDIR)/etc/assayer system/agent.conf
+
 unit-tests: $(UNIT_TESTS)
 	@:
 
@@ -115,7 +128,7 @@ SHELL_SCRIPTS := .ci/run scripts/demo scripts/test scripts/build scripts/isolate
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(ALL_C))
 TIDY_FLAGS = $(LANGUAGE)
 # The analyser sees a leak in bpftool's generated code, not knowing that libbpf frees the memory.
-$(BUILD)/tidy/agent/steering.ok $(BUILD)/tidy/filter/stripper/attach.ok: \
+$(BUILD)/tidy/agent/path/steering.ok $(BUILD)/tidy/filter/stripper/attach.ok: \
     TIDY_OPTIONS = --checks=-clang-analyzer-unix.Malloc
 $(patsubst %.c,$(BUILD)/tidy/%.ok,$(DPDK_C)): TIDY_FLAGS += $(DPDK_CFLAGS)
 $(patsubst %.c,$(BUILD)/tidy/%.ok,$(BPF_C)): TIDY_FLAGS = $(BPF_FLAGS)

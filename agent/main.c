@@ -1,166 +1,213 @@
-/* assayer-agent: gets this machine a Sender Token, and annotates what it sends to a site. */
+/* assayer-agent: gets this machine its Sender Tokens, and annotates what it sends to their sites.
+ */
+#include <errno.h>
 #include <linux/capability.h>
+#include <pwd.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-#include "agent/relay.h"
-#include "agent/renewer.h"
-#include "agent/route.h"
-#include "agent/tier.h"
-#include "lib/base/clock.h"
-#include "lib/base/hex.h"
+#include "agent/agent.h"
+#include "agent/path/netlink.h"
+#include "agent/token/sandbox.h"
 #include "lib/base/log.h"
-#include "lib/config/ini.h"
 #include "lib/daemon/control.h"
 #include "lib/daemon/daemon.h"
-#include "lib/daemon/site.h"
 #include "lib/policy/defaults.h"
 
 enum {
-    LEASE_MS = 2000, /* extended each second */
+    SETTLING_MS = 50, /* changes to the routes come in bursts */
 };
 
-struct config {
-    struct site_config site;
-    char tpm[PATH_MAX], control[PATH_MAX], interface[AS_MAX_NAME], user[AS_MAX_NAME];
-    enum as_tier tier;
-};
-
-static const struct setting agent_settings[] = {
-    {"tpm", value_text, offsetof(struct config, tpm), .flags = 0},
-    {"tier", value_wanted_tier, offsetof(struct config, tier), .flags = 0},
-    {"interface", value_name, offsetof(struct config, interface), .flags = 0},
-    {"control", value_text, offsetof(struct config, control), .flags = REQUIRED | PATH},
-    {"user", value_name, offsetof(struct config, user), .flags = 0},
-    {0}};
-static const struct setting site_settings[] = {
-    SITE_FILE(policy), SITE_FILE(owner), SITE_FILE(state), {0}};
-static const struct section_kind sections[] = {
-    {"agent", agent_settings, .required = true},
-    {"site", site_settings, site_open_only, .named = true, .required = true},
-    {0}};
-
-struct agent {
-    struct config config;
-    struct policy *policy;
-    struct tpm tpm;
-    struct tier tier;
-    struct renewer renewer;
-    struct relay relay;
-};
-
-/* Packets come to the agent only while it is alive and has a token. */
-static struct standing extend_lease(struct agent *agent)
+static bool reload_sites(struct agent *agent, struct error *error)
 {
-    struct standing standing = renewer_standing(&agent->renewer);
-    uint64_t until_ms = clock_steady_ms() + LEASE_MS;
-    until_ms = standing.until_ms < until_ms ? standing.until_ms : until_ms;
-    steering_lease(&agent->relay.steering, until_ms * NS_PER_MS);
-    return standing;
+    bool ok = sites_load(agent, error);
+    sites_start(agent);
+    return ok;
 }
 
-static void on_second(evutil_socket_t fd, short events, void *context)
+static void on_news(evutil_socket_t fd, short events, void *context)
 {
     (void)fd;
     (void)events;
     struct agent *agent = context;
-    relay_refresh(&agent->relay, agent->config.interface);
-    extend_lease(agent);
+    struct error error;
+    eventfd_read(agent->news, &(eventfd_t){0});
+    if (!reload_sites(agent, &error))
+        log_warning("%s", error.text);
 }
 
-static json_t *site_status(struct agent *agent)
+static void on_settled(evutil_socket_t fd, short events, void *agent)
 {
-#define FATE_NAME(symbol, name) name,
-    static const char *const fates[] = {FATES(FATE_NAME)};
-    struct standing standing = extend_lease(agent); /* so that "annotating" is true when said */
-    uint64_t now_ms = clock_steady_ms();
-    bool annotating = now_ms < standing.until_ms;
-    json_t *site = json_pack("{ss sI}", "state", annotating ? "annotating" : "plain", "tokens",
-                             (json_int_t)standing.tokens);
-    if (annotating)
-        json_object_update_new(
-            site, json_pack("{si ss ss sI}", "key-id", as_get16(&standing.token.key_id), "tier",
-                            as_tier_name(standing.token.tier), "sender",
-                            HEX_OF(standing.token.sender), "token-seconds-left",
-                            (json_int_t)((standing.until_ms - now_ms) / MS_PER_SECOND)));
-    if (standing.problem.text[0])
-        json_object_set_new(site, "problem", json_string(standing.problem.text));
-    json_t *packets = json_object();
-    for (int fate = 0; fate < FATE_COUNT; fate++)
-        json_object_set_new(packets, fates[fate],
-                            json_integer((json_int_t)agent->relay.annotator.fates[fate]));
-    json_object_set_new(site, "packets", packets);
-    return site;
+    (void)fd;
+    (void)events;
+    sites_follow_routes(agent);
 }
 
-static json_t *status(void *context, json_t *arguments, struct error *error)
+static void on_routes(evutil_socket_t fd, short events, void *settled)
+{
+    (void)events;
+    netlink_drain(fd);
+    struct timeval delay = daemon_interval(SETTLING_MS);
+    if (!evtimer_pending((struct event *)settled, NULL))
+        evtimer_add(settled, &delay);
+}
+
+static json_t *status(void *agent, json_t *arguments, struct error *error)
 {
     (void)arguments;
     (void)error;
+    return agent_status(agent);
+}
+
+/* The faults of single sites are in the answer. */
+static json_t *reload(void *context, json_t *arguments, struct error *error)
+{
+    (void)arguments;
     struct agent *agent = context;
-    const char *history = agent->tier.history.text;
-    return json_pack("{ss ss ss ss* s{so}}", "daemon", "agent", "interface",
-                     agent->config.interface, "minivisor", agent->tier.minivisor.text, "history",
-                     *history ? history : NULL, "sites", agent->config.site.name,
-                     site_status(agent));
+    if (!reload_sites(agent, error))
+        return NULL;
+    for (size_t number = 0; number < AS_MAX_AGENT_SITES; number++)
+        if (agent->sites[number])
+            renewer_hurry(&agent->sites[number]->renewer);
+    return json_pack("{sO}", "faults", agent->faults);
+}
+
+/* A joined site's fault is only a warning, so that it cannot keep the others from starting. */
+static bool fixed_sites_are_loaded(const struct agent *agent, struct error *error)
+{
+    for (size_t i = 0; i < agent->config.fixed.count; i++) {
+        const char *name = agent->config.fixed.items[i].files.name;
+        if (!agent->sites[i] || strcmp(agent->sites[i]->membership.files.name, name) != 0)
+            return fail(error, "%s", json_string_value(json_object_get(agent->faults, name)));
+    }
+    return true;
+}
+
+static void run(struct agent *agent, struct event_base *loop, int routes)
+{
+    struct event *settled = daemon_timer(loop, on_settled, agent);
+    struct event *events[] = {settled, daemon_watch(loop, routes, on_routes, settled),
+                              daemon_watch(loop, agent->news, on_news, agent),
+                              daemon_on_signal(loop, SIGHUP, on_news, agent)};
+    tier_check_folder(&agent->tier);
+    if (agent->relay.steering.no_segmenter.text[0])
+        log_warning("%s, so transfers will be slower", agent->relay.steering.no_segmenter.text);
+    sites_start(agent);
+    log_info("ready");
+    event_base_dispatch(loop);
+    for (size_t i = 0; i < AS_COUNT(events); i++)
+        event_free(events[i]);
+}
+
+/* The same at each start, and another for another agent. */
+static uint32_t id_of(const struct agent_config *config)
+{
+    char path[PATH_MAX] = "";
+    const char *name = realpath(config->control, path) ? path : config->control;
+    struct as_hash hash = hash_of(NULL, (struct span){(const uint8_t *)name, strlen(name)});
+    return as_get32((const as_be32 *)&hash);
 }
 
 static bool annotate(struct agent *agent, struct event_base *loop, struct error *error)
 {
-    const struct config *config = &agent->config;
-    agent->renewer.attester = (struct attester){
-        .policy = agent->policy, .tpm = &agent->tpm, .keeper = agent->tier.keeper};
-    agent->renewer.state_path = config->site.state;
-    if (!relay_start(&agent->relay, loop, config->interface, agent->policy, agent->tier.keeper,
-                     error))
+    const struct agent_config *config = &agent->config;
+    struct interface interface;
+    /* One that is not there may yet be plugged in. */
+    if (if_nametoindex(config->interface) && !interface_find(config->interface, &interface, error))
         return false;
-    /* The one capability is for taking the tc filters off at the end. */
-    if (!daemon_drop_privileges(config->user, 1U << CAP_NET_ADMIN, error) ||
-        !renewer_start(&agent->renewer, error)) {
-        relay_stop(&agent->relay);
+    if (!relay_start(&agent->relay, loop, id_of(config), config->keepalive_ms, error))
         return false;
-    }
-    tier_check_folder(&agent->tier);
-    struct event *timer = daemon_repeat(loop, MS_PER_SECOND, on_second, agent);
-    log_info("ready on %s for site %s", config->interface, agent->policy->name);
-    event_base_dispatch(loop);
-    event_free(timer);
-    relay_stop(&agent->relay); /* first, since the renewer may take seconds to stop */
-    renewer_stop(&agent->renewer);
-    return true;
+    int routes = netlink_watch(error);
+    /* The one capability is for following the routes from one interface to another. */
+    bool ok = routes >= 0 && sites_load(agent, error) && fixed_sites_are_loaded(agent, error) &&
+              daemon_drop_privileges(config->user, 1U << CAP_NET_ADMIN, error);
+    if (ok)
+        run(agent, loop, routes);
+    sites_stop(agent);
+    relay_stop(&agent->relay);
+    if (routes >= 0)
+        close(routes);
+    return ok;
+}
+
+static bool make_folders(struct agent_config *config, struct error *error)
+{
+    if (strcmp(config->control, DEFAULT_AGENT_SOCKET) == 0)
+        mkdir(DEFAULT_AGENT_RUN, 0755);
+    if (!config->sites[0])
+        return true;
+    const struct passwd *user = config->user[0] ? getpwnam(config->user) : NULL;
+    char given[PATH_MAX];
+    memcpy(given, config->sites, sizeof given);
+    bool ok = mkdir(given, 0700) < 0 ? errno == EEXIST
+                                     : !user || chown(given, user->pw_uid, user->pw_gid) == 0;
+    return (ok && realpath(given, config->sites)) || /* `assayer join` starts elsewhere */
+           fail_errno(error, "cannot make the folder %s", given);
+}
+
+static void set_up_tier(struct tier *tier, const struct agent_config *config)
+{
+    tier->wanted = config->tier;
+    if (config->fixed.count)
+        snprintf(tier->history_path, sizeof tier->history_path, "%s.sealed",
+                 config->fixed.items[0].files.state);
+    else
+        snprintf(tier->history_path, sizeof tier->history_path, "%s/minivisor.sealed",
+                 config->sites);
 }
 
 static bool serve(struct agent *agent, struct error *error)
 {
-    static const struct control_command commands[] = {{"status", status}, {0}};
-    struct config *config = &agent->config;
-    struct event_base *loop = daemon_loop(error);
+    static const struct control_command commands[] = {{"status", status}, {"reload", reload}, {0}};
+    struct agent_config *config = &agent->config;
+    struct event_base *loop = make_folders(config, error) ? daemon_loop(error) : NULL;
     /* The socket comes first: it shows whether this agent is running already. */
     struct control *control =
         loop ? control_listen(loop, config->control, commands, agent, error) : NULL;
     if (!control)
         return false;
-    bool ok =
-        tier_open(&agent->tier, config->tier, agent->policy, config->site.state, error) &&
-        tpm_open(&agent->tpm, config->tpm, error) &&
-        (config->interface[0] || route_find_interface(agent->policy, config->interface, error)) &&
-        annotate(agent, loop, error);
+    set_up_tier(&agent->tier, config);
+    agent->faults = json_object();
+    agent->news = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    bool ok = (agent->news >= 0 || fail_errno(error, "cannot make an event")) &&
+              tpm_open(&agent->tpm, config->tpm, error) && annotate(agent, loop, error);
     tpm_close(&agent->tpm);
     tier_close(&agent->tier);
+    json_decref(agent->faults);
     control_close(control);
     event_base_free(loop);
     return ok;
 }
 
+static bool check(const struct agent_config *config, struct error *error)
+{
+    struct memberships list;
+    bool ok = agent_config_list_sites(config, &list, error) && daemon_has_user(config->user, error);
+    for (const struct membership *item = list.items; ok && item < list.items + list.count; item++) {
+        *error = item->fault;
+        struct policy *policy = error->text[0] ? NULL : site_load_policy(&item->files, error);
+        ok = policy != NULL;
+        policy_free(policy);
+    }
+    free(list.items);
+    return ok;
+}
+
 int main(int argc, char **argv)
 {
+    if (argc == 1 && strcmp(argv[0], SANDBOX_NAME) == 0)
+        return sandbox_main();
     static struct agent agent;
     struct daemon_options options;
     struct error error;
-    daemon_arguments("Annotates what this machine sends to a protected site.", argc, argv,
-                     &options);
-    agent.config = (struct config){.tpm = DEFAULT_TPM};
-    if (ini_read_file(options.config, sections, &agent.config, &error))
-        agent.policy = site_load_policy(&agent.config.site, &error);
-    bool ok = agent.policy && (options.check ? daemon_checked(&options) : serve(&agent, &error));
-    policy_free(agent.policy);
+    daemon_arguments("Annotates what this machine sends to protected sites.", argc, argv, &options);
+    bool ok = agent_config_read(&agent.config, options.config, &error) &&
+              (options.check ? check(&agent.config, &error) && daemon_checked(&options)
+                             : serve(&agent, &error));
+    agent_config_free(&agent.config);
     return ok ? EXIT_DONE : report(&error, EXIT_UNUSABLE);
 }

@@ -1,5 +1,6 @@
 #include "cli/ask.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,9 +13,12 @@ json_t *ask(const char *socket, const char *command, json_t *arguments)
     free(text);
     json_decref(arguments);
     struct error error;
-    json_t *answer = control_ask(socket, line, &error);
-    if (!answer)
-        exit(report(&error, EXIT_UNUSABLE));
+    json_t *answer = control_ask(*socket ? socket : DEFAULT_AGENT_SOCKET, line, &error);
+    if (!answer) {
+        const char *hint = *socket ? "" : "; start the agent: " START_AGENT;
+        log_error("%s%s", error.text, errno == EACCES ? "; try it with sudo" : hint);
+        exit(EXIT_UNUSABLE);
+    }
     const char *refusal = json_string_value(json_object_get(answer, "error"));
     if (!refusal)
         return answer;
@@ -23,13 +27,13 @@ json_t *ask(const char *socket, const char *command, json_t *arguments)
     exit(report(&error, EXIT_REJECTED));
 }
 
-json_t *ask_filter_status(const char *socket)
+json_t *ask_status_of(const char *kind, const char *socket)
 {
     json_t *status = ask(socket, "status", NULL);
     const char *daemon = json_string_value(json_object_get(status, "daemon"));
-    if (daemon && strcmp(daemon, "filter") == 0)
+    if (daemon && strcmp(daemon, kind) == 0)
         return status;
     json_decref(status);
-    log_error("%s is not a filter's socket", socket);
+    log_error("%s is not %s %s's socket", socket, strchr("aeiou", *kind) ? "an" : "a", kind);
     exit(EXIT_UNUSABLE);
 }

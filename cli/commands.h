@@ -6,6 +6,9 @@
 int command_init(int argc, char **argv);
 int command_sign(int argc, char **argv);
 int command_measure(int argc, char **argv);
+int command_records(int argc, char **argv);
+int command_join(int argc, char **argv);
+int command_leave(int argc, char **argv);
 int command_status(int argc, char **argv);
 int command_top(int argc, char **argv);
 int command_sample(int argc, char **argv);

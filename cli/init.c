@@ -262,9 +262,10 @@ int command_init(int argc, char **argv)
            "  the verifier   verifier.conf, verifier.key, verifier.keys\n"
            "  the CA         ca.conf, ca.key, ek-roots.pem\n"
            "  the filter     filter.conf, verifier.keys\n"
-           "  each endhost   agent.conf\n"
-           "Only `assayer sign` needs owner.key, so keep it offline.\n",
-           options.name, options.folder);
+           "Only `assayer sign` needs owner.key, so keep it offline.\n"
+           "An endhost runs `assayer join %s`, or else takes agent.conf.\n"
+           "`assayer records` lets it join by a name in DNS.\n",
+           options.name, options.folder, endpoint_text(&options.verifier).text);
     if (!options.roots[0])
         log_warning("the CA will enrol nobody until ek-roots.pem holds TPM makers' certificates");
     return EXIT_DONE;

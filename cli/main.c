@@ -13,14 +13,18 @@ static const struct command {
     /* NULL: it has heavy dependencies, and so is a program of its own, assayer-NAME. */
     int (*run)(int argc, char **argv);
 } commands[] = {
+    {"join", "have this machine annotate what it sends to a site", command_join},
+    {"leave", "undo that", command_leave},
+    {"doctor", "say what this machine can do, and what is missing", NULL},
     {"init", "make a site: keys, a signed policy and configs", command_init},
     {"sign", "sign a policy after an edit", command_sign},
+    {"records", "print the DNS records by which endhosts find a site", command_records},
     {"measure", "predict the PCRs of a MiniVisor image, for a policy", command_measure},
     {"strip", "install, inspect or remove the stripper on a server", NULL},
     {"status", "ask a running agent or filter how it is doing", command_status},
     {"top", "watch a filter: who is hit, and who gets through", command_top},
     {"sample", "capture some frames at a filter, with their verdicts", command_sample},
-    {"reload", "have a filter read its files again", command_reload},
+    {"reload", "have a filter or an agent read its files again", command_reload},
     {"drain", "have the routes through a filter withdrawn", command_drain},
     {"gen", "make test traffic, on a port or in a pcap", NULL},
     {"check", "run a capture through the filter's core", command_check},

@@ -3,6 +3,7 @@
 
 #include "cli/ask.h"
 #include "cli/commands.h"
+#include "lib/base/log.h"
 #include "lib/config/arguments.h"
 
 struct options {
@@ -11,19 +12,13 @@ struct options {
 };
 
 static const struct setting settings[] = {
-    SOCKET_SETTING(struct options),
+    AGENT_SOCKET_SETTING(struct options),
     {"json", value_flag, offsetof(struct options, json), 0, NULL, "one line of JSON"},
     {0}};
 
-static const struct usage usage = {"assayer status",
-                                   "Shows the state of a running agent or filter.",
-                                   "assayer status --socket site/filter.sock", settings};
-
-static void print_text(const char *text)
-{
-    for (; *text; text++)
-        putchar((unsigned char)*text < ' ' || *text == 0x7f ? '?' : *text);
-}
+static const struct usage usage = {
+    "assayer status", "Shows the state of the agent, or of the filter whose socket is given.",
+    "assayer status --socket site/filter.sock", settings};
 
 /* NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth */
 static void print_outline(json_t *object, int depth)
@@ -32,10 +27,10 @@ static void print_outline(json_t *object, int depth)
     json_t *value;
     json_object_foreach (object, key, value) {
         printf("%*s", 2 * depth, "");
-        print_text(key);
+        print_plain(key);
         fputs(json_is_object(value) ? ":" : ": ", stdout);
         if (json_is_string(value))
-            print_text(json_string_value(value));
+            print_plain(json_string_value(value));
         else if (!json_is_object(value))
             json_dumpf(value, stdout, JSON_ENCODE_ANY);
         putchar('\n');

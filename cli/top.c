@@ -167,13 +167,13 @@ int command_top(int argc, char **argv)
 {
     struct options options = {.every_ms = 1000, .count = UINT64_MAX, .zones = 20};
     arguments_parse(&usage, argc, argv, &options);
-    json_t *before = ask_filter_status(options.socket);
+    json_t *before = ask_status_of("filter", options.socket);
     uint64_t before_ns = clock_steady_ns();
     for (uint64_t screen = 0; screen < options.count && fflush(stdout) == 0; screen++) {
         nanosleep(&(struct timespec){(time_t)(options.every_ms / MS_PER_SECOND),
                                      (long)(options.every_ms % MS_PER_SECOND * NS_PER_MS)},
                   NULL);
-        json_t *now = ask_filter_status(options.socket);
+        json_t *now = ask_status_of("filter", options.socket);
         uint64_t now_ns = clock_steady_ns();
         print_screen((struct pair){now, before, (double)(now_ns - before_ns) / 1e9}, options.zones);
         json_decref(before);

@@ -3,7 +3,7 @@
 #ifndef AGENT_BENCH_TOY_SITE_H
 #define AGENT_BENCH_TOY_SITE_H
 
-#include "agent/keeper.h"
+#include "agent/token/keeper.h"
 #include "lib/crypto/keys.h"
 
 struct toy_site {

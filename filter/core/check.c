@@ -59,10 +59,9 @@ AS_INLINE enum queue queue_of_plain(const struct site_rules *site, const struct 
     const struct policy *policy = site->policy;
     if (!packet->transport)
         return site->queue_of_verdict[AS_LEGACY];
-    if (packet->protocol == AS_UDP)
-        for (size_t i = 0; i < policy->verifier_count; i++)
-            if (is_to(packet, &policy->verifiers[i].address))
-                return QUEUE_VERIFIER;
+    for (size_t i = 0; i < policy->verifier_count; i++)
+        if (is_to(packet, &policy->verifiers[i].address))
+            return QUEUE_VERIFIER;
     if (packet->protocol == AS_TCP && policy->ca_address.port && is_to(packet, &policy->ca_address))
         return QUEUE_VERIFIER;
     if (note == NOTE_ND)

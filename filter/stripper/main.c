@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "filter/stripper/attach.h"
+#include "filter/stripper/boot.h"
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 #include "lib/bpf/hooks.h"
@@ -21,7 +22,7 @@ enum action {
 struct options {
     int action;
     char interface[PATH_MAX], policy[PATH_MAX], owner[PATH_MAX];
-    bool json, force;
+    bool json, force, persist;
 };
 
 static bool value_action(const char *text, void *field, struct error *error)
@@ -39,25 +40,36 @@ static const struct setting settings[] = {
     {"policy", value_text, offsetof(struct options, policy), 0, "FILE", "install: the policy"},
     {"owner", value_text, offsetof(struct options, owner), 0, "FILE",
      "install: the owner's public key"},
+    {"persist", value_flag, offsetof(struct options, persist), 0, NULL,
+     "install: at every boot too, until it is removed"},
     {"json", value_flag, offsetof(struct options, json), 0, NULL, "status: one line of JSON"},
     {"force", value_flag, offsetof(struct options, force), 0, NULL,
-     "install, remove: even if that corrupts what agents are sending"},
+     "install, remove: even if that corrupts what agents are sending, or the policy has expired"},
     {0}};
 
 static const struct usage usage = {
     "assayer strip", "Takes trailers off packets before a server sees them.",
-    "assayer strip install eth0 --policy policy.conf --owner owner.pub", settings};
+    "assayer strip install eth0 --policy policy.conf --owner owner.pub --persist", settings};
 
 static bool install(const struct options *options, int interface, struct error *error)
 {
     if (!options->policy[0] || !options->owner[0])
         return fail(error, "install needs --policy and --owner");
-    struct policy *policy =
-        policy_load(options->policy, options->owner, clock_unix_seconds(), error);
+    struct contents text;
+    struct policy *policy = policy_load_with_text(
+        options->policy, options->owner, options->force ? 0 : clock_unix_seconds(), &text, error);
     bool ok = policy && (stripper_install(interface, policy, options->force, error) ||
                          fail_in(error, "%s", options->interface));
     if (ok)
         printf("The stripper for site %s is on %s.\n", policy->name, options->interface);
+    /* An upgrade must not leave the next boot an old policy. */
+    if (ok && (options->persist || boot_has_stripper(options->interface))) {
+        ok = boot_add_stripper(options->interface, policy, &text, error) ||
+             fail_in(error, "it will not be there after a reboot");
+        if (ok)
+            puts("It will be there after a reboot too.");
+    }
+    contents_free(&text);
     policy_free(policy);
     return ok;
 }
@@ -87,7 +99,7 @@ static int act_on_installed(const struct options *options, int interface)
                   options->interface, AS_PROBE_TRUST_MS / 1000);
         return EXIT_REJECTED;
     } else if (ok) {
-        ok = stripper_remove(interface, &error);
+        ok = boot_remove_stripper(options->interface, &error) && stripper_remove(interface, &error);
     }
     if (ok && options->action != STATUS)
         printf("The stripper on %s is %s.\n", options->interface,

@@ -5,6 +5,10 @@
  *
  * The module makes a P-256 key for each request. ECDH between it and the verifier's key, through
  * HKDF-SHA256, gives two AES-GCM keys: the agent is told one, and the grant comes under the other.
+ *
+ * On TCP, at the same port, each message follows its 32-bit length:
+ *
+ *   agent -> policy request    verifier -> policy
  */
 #ifndef ASSAYER_ATTEST_H
 #define ASSAYER_ATTEST_H
@@ -71,6 +75,8 @@ enum as_attest_type {
     AS_REQUEST = 3,
     AS_GRANT = 4,
     AS_REFUSAL = 5,
+    AS_POLICY_REQUEST = 6,
+    AS_POLICY = 7, /* the header, then the signed text, or none if the asker has it */
 };
 
 struct as_attest_header {
@@ -119,6 +125,13 @@ struct as_refusal {
     struct as_seal seal;
 };
 
+struct as_policy_request {
+    struct as_attest_header header;
+    struct as_hash site; /* all zero: whichever it serves */
+    as_be64 serial;      /* of the asker's copy, or 0 */
+};
+
+AS_ASSERT_SIZE(struct as_policy_request, 46);
 AS_ASSERT_SIZE(struct as_voucher, 133);
 AS_ASSERT_SIZE(struct as_hello, 64);
 AS_ASSERT_SIZE(struct as_challenge, 50);

@@ -31,6 +31,7 @@ enum {
 
     AS_TCP_FIN = 0x01,
     AS_TCP_SYN = 0x02,
+    AS_TCP_RST = 0x04,
     AS_TCP_ACK = 0x10,
     AS_TCP_MAX_OPTIONS = 40,
 
@@ -40,6 +41,7 @@ enum {
     AS_OPTION_SACK = 5,
     AS_OPTION_MD5 = 19,
     AS_OPTION_AO = 29,
+    AS_OPTION_FAST_OPEN = 34,
     AS_OPTION_EXPERIMENT = 254,
 
     AS_ICMP_ECHO_REPLY = 0,

@@ -12,6 +12,7 @@ enum {
     AS_MAX_PORT_RANGES = 16, /* for one prefix and protocol */
     AS_MAX_CLASSES = 7,
     AS_MAX_VERIFIERS = 8,
+    AS_MAX_AGENT_SITES = 8,
     AS_MAX_BOOTS = 64,
     AS_MAX_QUOTED_PCRS = 16, /* what fits a datagram */
     AS_MAX_NAME = 64,        /* with its terminator */
@@ -21,7 +22,7 @@ enum {
 
     AS_MAX_TEXT_FILE = 16 << 20,
 
-    AS_VERIFIER_PORT = 7470, /* UDP */
+    AS_VERIFIER_PORT = 7470, /* UDP, and TCP for the policy */
     AS_CA_PORT = 7471,       /* TCP */
 };
 

@@ -16,6 +16,7 @@ struct as_ports {
 struct as_services {
     struct as_ports tcp, udp;
     bool ping;
+    uint8_t site; /* only in an agent's map: which of its sites has the prefix */
 };
 
 /* Laid out as the key of a BPF LPM trie. An IPv4 prefix's length counts its 96 leading bits. */

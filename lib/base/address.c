@@ -54,16 +54,22 @@ bool prefix_parse(const char *text, struct as_prefix *prefix, struct error *erro
     return true;
 }
 
+struct address_text address_alone_text(const struct as_address *address)
+{
+    struct address_text result;
+    if (as_address_is_ipv4(address))
+        inet_ntop(AF_INET, address->bytes + AS_IPV4_OFFSET, result.text, sizeof result.text);
+    else
+        inet_ntop(AF_INET6, address->bytes, result.text, sizeof result.text);
+    return result;
+}
+
 static struct address_text address_text(const struct as_address *address, const char *before,
                                         const char *after, unsigned number)
 {
-    char bare[INET6_ADDRSTRLEN];
-    if (as_address_is_ipv4(address))
-        inet_ntop(AF_INET, address->bytes + AS_IPV4_OFFSET, bare, sizeof bare);
-    else
-        inet_ntop(AF_INET6, address->bytes, bare, sizeof bare);
     struct address_text result;
-    snprintf(result.text, sizeof result.text, "%s%s%s%u", before, bare, after, number);
+    snprintf(result.text, sizeof result.text, "%s%s%s%u", before, address_alone_text(address).text,
+             after, number);
     return result;
 }
 

@@ -26,6 +26,8 @@ struct address_text {
     char text[INET6_ADDRSTRLEN + 16];
 };
 
+struct address_text address_alone_text(const struct as_address *address);
+
 /* "192.0.2.0/24" or "2001:db8::/32". A bare address is one host; host bits are cleared. */
 bool prefix_parse(const char *text, struct as_prefix *prefix, struct error *error);
 bool prefix_contains(const struct as_prefix *prefix, struct as_address address);

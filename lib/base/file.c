@@ -77,11 +77,13 @@ void file_warn_if_exposed(const char *path)
         log_warning("%s holds secrets, but other users can read it; chmod 600 mends that", path);
 }
 
-static mode_t current_umask(void)
+static mode_t first_umask;
+
+/* To read it is to change it, so this comes before any thread. */
+__attribute__((constructor)) static void read_umask(void)
 {
-    mode_t mask = umask(077);
-    umask(mask);
-    return mask;
+    first_umask = umask(077);
+    umask(first_umask);
 }
 
 bool draft_open(struct draft *draft, const char *path, mode_t mode, struct error *error)
@@ -101,7 +103,7 @@ bool draft_open(struct draft *draft, const char *path, mode_t mode, struct error
     int fd = mkstemp(draft->temporary);
     if (fd < 0)
         return fail_errno(error, "cannot write %s", path);
-    if (fchmod(fd, mode & ~current_umask()) == 0)
+    if (fchmod(fd, mode & ~first_umask) == 0)
         draft->stream = fdopen(fd, "w");
     if (draft->stream)
         return true;

@@ -4,6 +4,17 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+static char harmless(char c)
+{
+    return (unsigned char)c < ' ' || c == 0x7f ? '?' : c;
+}
+
+void print_plain(const char *text)
+{
+    for (; *text; text++)
+        putchar(harmless(*text));
+}
+
 void log_line(const char *level, const char *format, ...)
 {
     char line[1024];
@@ -12,8 +23,7 @@ void log_line(const char *level, const char *format, ...)
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
     for (char *c = line; *c; c++)
-        if ((unsigned char)*c < ' ' || *c == 0x7f)
-            *c = '?';
+        *c = harmless(*c);
     fprintf(stderr, "%s: %s%s\n", program_invocation_short_name, level, line);
 }
 

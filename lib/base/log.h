@@ -11,6 +11,9 @@ void log_line(const char *level, const char *format, ...) PRINTF_LIKE(2, 3);
 #define log_warning(...) log_line("warning: ", __VA_ARGS__)
 #define log_error(...)   log_line("error: ", __VA_ARGS__)
 
+/* Prints text on standard output, with the same replacement. */
+void print_plain(const char *text);
+
 /* Logs the error and returns `status`, for `return report(&error, EXIT_UNUSABLE)`. */
 int report(const struct error *error, int status);
 

@@ -18,13 +18,15 @@ bool interface_find(const char *name, struct interface *interface, struct error 
     interface->index = (int)if_nametoindex(name);
     if (!interface->index || !if_indextoname((unsigned)interface->index, link.ifr_name))
         return fail(error, "there is no interface '%s'", name);
-    struct ifreq size = link;
+    struct ifreq size = link, flags = link;
     int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    bool ok = (ioctl(fd, SIOCGIFHWADDR, &link) == 0 && ioctl(fd, SIOCGIFMTU, &size) == 0) ||
+    bool ok = (ioctl(fd, SIOCGIFHWADDR, &link) == 0 && ioctl(fd, SIOCGIFMTU, &size) == 0 &&
+               ioctl(fd, SIOCGIFFLAGS, &flags) == 0) ||
               fail_errno(error, "cannot ask about %s", name);
     if (fd >= 0)
         close(fd);
-    interface->mtu = size.ifr_mtu;
+    interface->mtu = (int)as_min((uint64_t)size.ifr_mtu, UINT16_MAX);
+    interface->has_carrier = flags.ifr_flags & IFF_RUNNING;
     return ok && (link.ifr_hwaddr.sa_family == ARPHRD_ETHER ||
                   fail(error, "%s is not an Ethernet or Wi-Fi interface", name));
 }
@@ -39,7 +41,7 @@ bool hooks_fail_to_load(struct error *error)
 {
     if (geteuid() != 0)
         return fail_errno(error, "loading a BPF program needs root");
-    return fail_errno(error, "the kernel refused a BPF program (it must be Linux 5.18 or later; "
+    return fail_errno(error, "the kernel refused a BPF program (it must be Linux 5.19 or later; "
                              "ASSAYER_BPF_LOG=1 shows more)");
 }
 

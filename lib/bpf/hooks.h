@@ -8,6 +8,7 @@
 
 struct interface {
     int index, mtu;
+    bool has_carrier;
 };
 
 /* Fails unless it is there, and is Ethernet. */

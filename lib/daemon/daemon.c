@@ -60,13 +60,28 @@ struct event_base *daemon_loop(struct error *error)
     return NULL;
 }
 
-static struct event *must_add(struct event *event, const struct timeval *period)
+static struct event *must_have(struct event *event)
 {
-    if (!event || event_add(event, period) < 0) {
+    if (!event) {
         log_error("the event loop cannot take more");
         exit(EXIT_FAILURE);
     }
     return event;
+}
+
+static struct event *must_add(struct event *event, const struct timeval *period)
+{
+    return must_have(event && event_add(event, period) == 0 ? event : NULL);
+}
+
+struct event *daemon_timer(struct event_base *loop, event_callback_fn callback, void *context)
+{
+    return must_have(evtimer_new(loop, callback, context));
+}
+
+struct timeval daemon_interval(uint64_t ms)
+{
+    return (struct timeval){(time_t)(ms / 1000), (suseconds_t)(ms % 1000 * 1000)};
 }
 
 struct event *daemon_watch(struct event_base *loop, int fd, event_callback_fn callback,
@@ -78,8 +93,8 @@ struct event *daemon_watch(struct event_base *loop, int fd, event_callback_fn ca
 struct event *daemon_repeat(struct event_base *loop, unsigned ms, event_callback_fn callback,
                             void *context)
 {
-    return must_add(event_new(loop, -1, EV_PERSIST, callback, context),
-                    &(struct timeval){ms / 1000, ms % 1000 * 1000L});
+    struct timeval period = daemon_interval(ms);
+    return must_add(event_new(loop, -1, EV_PERSIST, callback, context), &period);
 }
 
 struct event *daemon_on_signal(struct event_base *loop, int signal, event_callback_fn callback,

@@ -31,6 +31,10 @@ struct event *daemon_repeat(struct event_base *loop, unsigned ms, event_callback
 struct event *daemon_on_signal(struct event_base *loop, int signal, event_callback_fn callback,
                                void *context);
 
+/* Calls back once for each evtimer_add(). */
+struct event *daemon_timer(struct event_base *loop, event_callback_fn callback, void *context);
+struct timeval daemon_interval(uint64_t ms);
+
 /* True for an empty name too. */
 bool daemon_has_user(const char *user, struct error *error);
 /* Becomes `user` unless that is empty or the caller is not root, and gives up all capabilities but

@@ -104,23 +104,40 @@ void packet_set_dscp(struct packet *packet, uint8_t dscp)
         as_checksum_update(&((struct as_ipv4 *)packet->ip)->checksum, old, as_get16(first));
 }
 
-void packet_set_checksums(struct packet *packet)
+void packet_prepare_offload(struct packet *packet)
 {
     uint32_t size = packet_transport_size(packet), pseudo = packet->protocol + size;
     if (packet->version == 4) {
         struct as_ipv4 *ip = (struct as_ipv4 *)packet->ip;
+        as_put16(&ip->length, (uint16_t)packet_ip_size(packet));
         as_put16(&ip->checksum, 0);
         as_put16(&ip->checksum, (uint16_t)~as_checksum_sum(ip, sizeof *ip, 0));
         pseudo += as_checksum_sum(ip->source, 4, 0) + as_checksum_sum(ip->destination, 4, 0);
     } else {
-        const struct as_ipv6 *ip = (const struct as_ipv6 *)packet->ip;
+        struct as_ipv6 *ip = (struct as_ipv6 *)packet->ip;
+        as_put16(&ip->length, (uint16_t)size);
         pseudo += as_checksum_sum(&ip->source, 16, 0) + as_checksum_sum(&ip->destination, 16, 0);
     }
-    as_put16(checksum_of(packet), 0);
-    uint32_t sum = sum_at(packet, packet->transport, size);
-    uint16_t checksum =
-        (uint16_t)~as_checksum_fold(sum + (packet->protocol == AS_ICMP ? 0 : pseudo));
+    as_put16(checksum_of(packet), packet->protocol == AS_ICMP ? 0 : as_checksum_fold(pseudo));
+}
+
+void packet_set_checksums(struct packet *packet)
+{
+    packet_prepare_offload(packet);
+    uint16_t checksum = (uint16_t)~sum_at(packet, packet->transport, packet_transport_size(packet));
     as_put16(checksum_of(packet), checksum == 0 && packet->protocol == AS_UDP ? 0xffff : checksum);
+}
+
+struct packet packet_copy_headers(const struct packet *packet, const uint8_t *start, uint8_t *copy)
+{
+    struct packet bare = {.ip = copy + (packet->ip - start),
+                          .version = packet->version,
+                          .protocol = packet->protocol,
+                          .transport = copy + (packet->transport - start),
+                          .payload = mempcpy(copy, start, (size_t)(packet->payload - start)),
+                          .port = packet->port};
+    packet_prepare_offload(&bare);
+    return bare;
 }
 
 uint8_t *packet_find_tcp_option(const struct packet *packet, uint8_t kind, uint8_t size)

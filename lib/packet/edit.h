@@ -25,6 +25,14 @@ void packet_set_dscp(struct packet *packet, uint8_t dscp);
 /* Computes the IPv4 and transport checksums of a packet that was built from nothing. */
 void packet_set_checksums(struct packet *packet);
 
+/* Sets the IP header by `payload_size`, wherever the payload is, and leaves the pseudo-header's sum
+ * in the transport checksum, for the kernel or a card to finish. */
+void packet_prepare_offload(struct packet *packet);
+
+/* Copies the frame that begins at `start` up to its payload, as a packet that has none. Its
+ * transport checksum is not yet right. */
+struct packet packet_copy_headers(const struct packet *packet, const uint8_t *start, uint8_t *copy);
+
 /* The first option of this kind (and size, unless that is 0) in a TCP segment, or NULL. */
 uint8_t *packet_find_tcp_option(const struct packet *packet, uint8_t kind, uint8_t size);
 

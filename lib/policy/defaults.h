@@ -1,9 +1,14 @@
-/* What a new site starts with. */
+/* What a new site or endhost starts with. */
 #ifndef LIB_POLICY_DEFAULTS_H
 #define LIB_POLICY_DEFAULTS_H
 
 #define DEFAULT_POLICY_SECONDS (365U * 24 * 60 * 60)
 #define DEFAULT_TPM            "device:/dev/tpmrm0"
+#define DEFAULT_AGENT_CONFIG   "/etc/assayer/agent.conf"
+#define DEFAULT_AGENT_RUN      "/run/assayer"
+#define DEFAULT_AGENT_SOCKET   DEFAULT_AGENT_RUN "/agent.sock"
+#define START_AGENT            "sudo systemctl enable --now assayer-agent"
+#define DEFAULT_AGENT_SITES    "/var/lib/assayer"
 
 #define DEFAULT_CLASSES  \
     "[class modest]\n"   \

@@ -6,7 +6,6 @@
 #include <string.h>
 #include <time.h>
 
-#include "lib/base/file.h"
 #include "lib/base/hex.h"
 
 #define LABEL      "assayer policy 1"
@@ -26,7 +25,7 @@ static struct span signed_part(const struct contents *text, const struct as_sign
     return (struct span){(const uint8_t *)text->data, size - line_size + 1};
 }
 
-static bool verify(const struct policy *policy, const struct contents *text,
+bool policy_verify(const struct policy *policy, const struct contents *text,
                    const struct as_public_key *owner, uint32_t now, struct error *error)
 {
     if (policy->serial == 0)
@@ -43,19 +42,26 @@ static bool verify(const struct policy *policy, const struct contents *text,
     return true;
 }
 
+struct policy *policy_load_with_text(const char *path, const char *owner_path, uint32_t now,
+                                     struct contents *text, struct error *error)
+{
+    struct as_public_key owner;
+    *text = (struct contents){0};
+    if (!key_load_public(owner_path, &owner, error) || !file_read_text(path, text, error))
+        return NULL;
+    struct policy *policy = policy_parse(path, text->data, error);
+    if (!policy || policy_verify(policy, text, &owner, now, error))
+        return policy;
+    error_wrap(error, "%s", path);
+    policy_free(policy);
+    return NULL;
+}
+
 struct policy *policy_load(const char *path, const char *owner_path, uint32_t now,
                            struct error *error)
 {
-    struct as_public_key owner;
     struct contents text;
-    if (!key_load_public(owner_path, &owner, error) || !file_read_text(path, &text, error))
-        return NULL;
-    struct policy *policy = policy_parse(path, text.data, error);
-    if (policy && !verify(policy, &text, &owner, now, error)) {
-        error_wrap(error, "%s", path);
-        policy_free(policy);
-        policy = NULL;
-    }
+    struct policy *policy = policy_load_with_text(path, owner_path, now, &text, error);
     contents_free(&text);
     return policy;
 }

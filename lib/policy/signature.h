@@ -3,6 +3,7 @@
 #ifndef LIB_POLICY_SIGNATURE_H
 #define LIB_POLICY_SIGNATURE_H
 
+#include "lib/base/file.h"
 #include "lib/crypto/keys.h"
 #include "lib/policy/policy.h"
 
@@ -10,6 +11,14 @@
  * file `owner_path`. NULL on failure. */
 struct policy *policy_load(const char *path, const char *owner_path, uint32_t now,
                            struct error *error);
+
+/* The same, and it keeps the text, also after a failure, for contents_free(). */
+struct policy *policy_load_with_text(const char *path, const char *owner_path, uint32_t now,
+                                     struct contents *text, struct error *error);
+
+/* Whether `owner` signed the text that the policy was parsed from, and that has not expired. */
+bool policy_verify(const struct policy *policy, const struct contents *text,
+                   const struct as_public_key *owner, uint32_t now, struct error *error);
 
 /* Writes the policy in `text` to `path` with a new [signature] section and the next serial. */
 bool policy_sign(const char *path, const char *text, EVP_PKEY *owner, uint32_t expiry,

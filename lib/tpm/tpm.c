@@ -8,8 +8,6 @@
 
 #include "lib/evidence/ak.h"
 
-#define NO_SESSIONS  ESYS_TR_NONE, ESYS_TR_NONE, ESYS_TR_NONE
-#define NO_PASSWORD  ESYS_TR_PASSWORD, ESYS_TR_NONE, ESYS_TR_NONE
 #define RSA_EK_INDEX 0x01c00002
 #define FIRST_OBJECT 0x80000000 /* tpm2-tss's own macro shifts into an int's sign */
 
@@ -17,7 +15,7 @@ enum {
     NV_CHUNK = 512, /* every PC TPM reads this much at once */
 };
 
-static bool succeeded(TSS2_RC code, const char *doing, struct error *error)
+bool tpm_succeeded(TSS2_RC code, const char *doing, struct error *error)
 {
     return code == TSS2_RC_SUCCESS ||
            fail(error, "the TPM could not %s: %s", doing, Tss2_RC_Decode(code));
@@ -28,9 +26,9 @@ static bool succeeded(TSS2_RC code, const char *doing, struct error *error)
 static bool flush_leftovers(struct tpm *tpm, TPM2_HANDLE first, struct error *error)
 {
     TPMS_CAPABILITY_DATA *found = NULL;
-    if (!succeeded(Esys_GetCapability(tpm->esys, NO_SESSIONS, TPM2_CAP_HANDLES, first,
-                                      TPM2_MAX_CAP_HANDLES, NULL, &found),
-                   "list what it has loaded", error))
+    if (!tpm_succeeded(Esys_GetCapability(tpm->esys, NO_SESSIONS, TPM2_CAP_HANDLES, first,
+                                          TPM2_MAX_CAP_HANDLES, NULL, &found),
+                       "list what it has loaded", error))
         return false;
     for (uint32_t i = 0; i < found->data.handles.count; i++) {
         ESYS_TR handle;
@@ -45,7 +43,7 @@ static bool flush_leftovers(struct tpm *tpm, TPM2_HANDLE first, struct error *er
 bool tpm_open(struct tpm *tpm, const char *tcti, struct error *error)
 {
     setenv("TSS2_LOG", "all+none", 0); /* each failure is reported once, by the caller */
-    *tpm = (struct tpm){0};
+    *tpm = (struct tpm){.turn = PTHREAD_MUTEX_INITIALIZER};
     TSS2_RC code = Tss2_TctiLdr_Initialize(tcti, &tpm->transport);
     if (code == TSS2_RC_SUCCESS)
         code = Esys_Initialize(&tpm->esys, tpm->transport, NULL);
@@ -81,15 +79,15 @@ static bool read_index(struct tpm *tpm, ESYS_TR index, struct writer *out, struc
             write_span(out, (struct span){chunk->buffer, chunk->size});
         Esys_Free(chunk);
     }
-    return succeeded(code, "read its EK certificate", error) &&
+    return tpm_succeeded(code, "read its EK certificate", error) &&
            (!out->failed || fail(error, "the EK certificate is too large: %u bytes", size));
 }
 
 bool tpm_read_ek_certificate(struct tpm *tpm, struct writer *out, struct error *error)
 {
     ESYS_TR index;
-    if (!succeeded(Esys_TR_FromTPMPublic(tpm->esys, RSA_EK_INDEX, NO_SESSIONS, &index),
-                   "find a certificate for its RSA endorsement key", error))
+    if (!tpm_succeeded(Esys_TR_FromTPMPublic(tpm->esys, RSA_EK_INDEX, NO_SESSIONS, &index),
+                       "find a certificate for its RSA endorsement key", error))
         return false;
     bool ok = read_index(tpm, index, out, error);
     Esys_TR_Close(tpm->esys, &index);
@@ -101,18 +99,18 @@ static bool load_primary(struct tpm *tpm, ESYS_TR hierarchy, const TPM2B_PUBLIC 
 {
     TPM2B_PUBLIC *made = NULL;
     key->public_size = 0;
-    if (!succeeded(Esys_CreatePrimary(tpm->esys, hierarchy, NO_PASSWORD,
-                                      &(TPM2B_SENSITIVE_CREATE){0}, template, &(TPM2B_DATA){0},
-                                      &(TPML_PCR_SELECTION){0}, &key->handle, &made, NULL, NULL,
-                                      NULL),
-                   doing, error))
+    if (!tpm_succeeded(Esys_CreatePrimary(tpm->esys, hierarchy, NO_PASSWORD,
+                                          &(TPM2B_SENSITIVE_CREATE){0}, template, &(TPM2B_DATA){0},
+                                          &(TPML_PCR_SELECTION){0}, &key->handle, &made, NULL, NULL,
+                                          NULL),
+                       doing, error))
         return false;
     TSS2_RC code = Tss2_MU_TPMT_PUBLIC_Marshal(&made->publicArea, key->public_area,
                                                sizeof key->public_area, &key->public_size);
     Esys_Free(made);
     if (code)
         Esys_FlushContext(tpm->esys, key->handle);
-    return succeeded(code, doing, error);
+    return tpm_succeeded(code, doing, error);
 }
 
 bool tpm_load_ek(struct tpm *tpm, struct tpm_key *ek, struct error *error)
@@ -162,6 +160,27 @@ bool tpm_load_ak(struct tpm *tpm, const struct as_hash *site, const struct as_ak
     return load_primary(tpm, ESYS_TR_RH_OWNER, &template, "make an attestation key", ak, error);
 }
 
+bool tpm_load_storage_key(struct tpm *tpm, struct tpm_key *key, struct error *error)
+{
+    /* The ECC storage key of the TCG's Provisioning Guidance. */
+    static const TPM2B_PUBLIC template = {
+        .publicArea = {
+            .type = TPM2_ALG_ECC,
+            .nameAlg = TPM2_ALG_SHA256,
+            .objectAttributes = TPMA_OBJECT_FIXEDTPM | TPMA_OBJECT_FIXEDPARENT |
+                                TPMA_OBJECT_SENSITIVEDATAORIGIN | TPMA_OBJECT_USERWITHAUTH |
+                                TPMA_OBJECT_NODA | TPMA_OBJECT_RESTRICTED | TPMA_OBJECT_DECRYPT,
+            .parameters.eccDetail = {.symmetric = {TPM2_ALG_AES,
+                                                   {.aes = 128},
+                                                   {.aes = TPM2_ALG_CFB}},
+                                     .scheme.scheme = TPM2_ALG_NULL,
+                                     .curveID = TPM2_ECC_NIST_P256,
+                                     .kdf.scheme = TPM2_ALG_NULL},
+            .unique.ecc = {.x.size = 32, .y.size = 32},
+        }};
+    return load_primary(tpm, ESYS_TR_RH_OWNER, &template, "make its storage key", key, error);
+}
+
 void tpm_unload(struct tpm *tpm, struct tpm_key *key)
 {
     if (key->public_size)
@@ -181,10 +200,10 @@ bool tpm_activate(struct tpm *tpm, const struct tpm_key *ek, const struct tpm_ke
     memcpy(seed.secret, encrypted_seed.data, encrypted_seed.size);
 
     ESYS_TR session;
-    if (!succeeded(Esys_StartAuthSession(
-                       tpm->esys, ESYS_TR_NONE, ESYS_TR_NONE, NO_SESSIONS, NULL, TPM2_SE_POLICY,
-                       &(TPMT_SYM_DEF){.algorithm = TPM2_ALG_NULL}, TPM2_ALG_SHA256, &session),
-                   "start a session", error))
+    if (!tpm_succeeded(Esys_StartAuthSession(
+                           tpm->esys, ESYS_TR_NONE, ESYS_TR_NONE, NO_SESSIONS, NULL, TPM2_SE_POLICY,
+                           &(TPMT_SYM_DEF){.algorithm = TPM2_ALG_NULL}, TPM2_ALG_SHA256, &session),
+                       "start a session", error))
         return false;
     TPM2B_DIGEST *found = NULL;
     TSS2_RC code = Esys_PolicySecret(tpm->esys, ESYS_TR_RH_ENDORSEMENT, session, NO_PASSWORD, NULL,
@@ -196,7 +215,7 @@ bool tpm_activate(struct tpm *tpm, const struct tpm_key *ek, const struct tpm_ke
     if (!code)
         memcpy(secret, found->buffer, sizeof *secret);
     Esys_Free(found);
-    return succeeded(code, "activate the credential", error);
+    return tpm_succeeded(code, "activate the credential", error);
 }
 
 static TPML_PCR_SELECTION selection_of(uint32_t pcrs)
@@ -212,8 +231,8 @@ static bool read_pcrs(struct tpm *tpm, uint32_t pcrs, struct writer *out, struct
             continue;
         TPML_PCR_SELECTION one = selection_of(1U << index);
         TPML_DIGEST *read = NULL;
-        if (!succeeded(Esys_PCR_Read(tpm->esys, NO_SESSIONS, &one, NULL, NULL, &read), "read a PCR",
-                       error))
+        if (!tpm_succeeded(Esys_PCR_Read(tpm->esys, NO_SESSIONS, &one, NULL, NULL, &read),
+                           "read a PCR", error))
             return false;
         bool found = read->count == 1;
         if (found)
@@ -252,5 +271,5 @@ bool tpm_quote(struct tpm *tpm, const struct tpm_key *ak, const struct as_hash *
     }
     Esys_Free(attest);
     Esys_Free(signature);
-    return succeeded(code, "quote", error);
+    return tpm_succeeded(code, "quote", error);
 }

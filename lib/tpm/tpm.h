@@ -4,6 +4,7 @@
 #define LIB_TPM_TPM_H
 
 #include <assayer/enrol.h>
+#include <pthread.h>
 #include <tss2/tss2_esys.h>
 
 #include "lib/base/cursor.h"
@@ -12,6 +13,7 @@
 struct tpm {
     TSS2_TCTI_CONTEXT *transport;
     ESYS_CONTEXT *esys;
+    pthread_mutex_t turn; /* where threads share it: held from the first load to the last unload */
 };
 
 struct tpm_key {
@@ -33,6 +35,9 @@ bool tpm_load_ak(struct tpm *tpm, const struct as_hash *site, const struct as_ak
                  struct tpm_key *ak, struct error *error);
 void tpm_unload(struct tpm *tpm, struct tpm_key *key);
 
+/* The parent of what is sealed: the same each time, until the TPM is cleared. */
+bool tpm_load_storage_key(struct tpm *tpm, struct tpm_key *key, struct error *error);
+
 bool tpm_activate(struct tpm *tpm, const struct tpm_key *ek, const struct tpm_key *ak,
                   struct span blob, struct span encrypted_seed, struct as_hash *secret,
                   struct error *error);
@@ -40,5 +45,12 @@ bool tpm_activate(struct tpm *tpm, const struct tpm_key *ek, const struct tpm_ke
 /* Quotes the SHA-256 PCRs in the mask. Writes three fields: TPMS_ATTEST, TPMT_SIGNATURE, values. */
 bool tpm_quote(struct tpm *tpm, const struct tpm_key *ak, const struct as_hash *nonce,
                uint32_t pcrs, struct writer *out, struct error *error);
+
+/* For the other files here. */
+
+#define NO_SESSIONS ESYS_TR_NONE, ESYS_TR_NONE, ESYS_TR_NONE
+#define NO_PASSWORD ESYS_TR_PASSWORD, ESYS_TR_NONE, ESYS_TR_NONE
+
+bool tpm_succeeded(TSS2_RC code, const char *doing, struct error *error);
 
 #endif

@@ -14,7 +14,8 @@ KERNEL = ROOT / "build" / "lab" / "kernel"
 
 # Each after those that it needs.
 MODULES = ("virtio_ring", "virtio", "virtio_pci_legacy_dev", "virtio_pci_modern_dev", "virtio_pci",
-           "failover", "net_failover", "virtio_net", "tun", "sch_ingress", "cls_bpf", "msr")
+           "failover", "net_failover", "virtio_net", "tun", "veth", "sch_ingress", "cls_bpf",
+           "msr")
 PROGRAMS = (BIN / "assayer", BIN / "assayer-agent", Path("/usr/bin/curl"), Path("/bin/busybox"))
 LOADED_LATE = Path("/usr/lib/x86_64-linux-gnu/libtss2-tcti-device.so.0")
 

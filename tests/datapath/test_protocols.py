@@ -39,8 +39,9 @@ def test_tcp(running, address):
 def test_udp(running, address):
     with datagrams(running, running.network.client, address) as send:
         until_stripped(running, send)
-        before = stripper(running)["udp-stripped"], running.zone()["verdicts"]["valid"]
         largest = 1500 - 44 - (48 if ":" in address else 28)
+        until_stripped(running, send, bytes(largest))
+        before = stripper(running)["udp-stripped"], running.zone()["verdicts"]["valid"]
         fitting = [0, 1, 2, 15, 16, 17, 999, largest]
         for size in fitting + [largest + 1, largest + 44, 5000]:
             data = os.urandom(size)

@@ -59,11 +59,13 @@ def stripper(site):
     return json.loads(site.strip("status", "--json"))
 
 
-def until_stripped(site, send):
+def until_stripped(site, send, data=b"hello"):
     """Sends datagrams until the probe has been answered."""
+    before = stripper(site)["udp-stripped"]
+
     def stripped():
-        assert send(b"hello") == b"hello"
-        return stripper(site)["udp-stripped"]
+        assert send(data) == data
+        return stripper(site)["udp-stripped"] > before
 
     wait_until(stripped, "a stripped datagram")
 

@@ -193,6 +193,18 @@ def test_a_sample_says_why_a_frame_was_dropped_and_is_bounded(wire):
         wire.ask("sample", "--count", "1001")
 
 
+def test_a_second_capture_and_a_drain_with_no_peers_are_refused(wire):
+    wire.start(warm=False)
+    with socket.socket(socket.AF_UNIX) as first:
+        first.connect(str(wire.socket))
+        first.sendall(b'capture {"count":1,"one-in":1,"seconds":30}\n')
+        assert first.recv(100) == b"{}\n"
+    with pytest.raises(LabError, match="another capture is running"):
+        wire.ask("sample", "--for", "1s")
+    with pytest.raises(LabError, match="names no peers"):
+        wire.ask("drain")
+
+
 def test_the_loss_of_a_link_is_passed_on_and_so_is_its_return(wire):
     wire.start()
     for cut, other in (("near", "far"), ("far", "near")):

@@ -1,5 +1,7 @@
 /* The agent's rule: a packet is annotated only if it is sure to be stripped. */
-#include "agent/annotator.h"
+#include "agent/path/annotator.h"
+#include "agent/path/keepalive.h"
+#include "agent/path/steer.h"
 #include "lib/packet/edit.h"
 #include "tests/unit/support/support.h"
 
@@ -14,19 +16,24 @@ enum {
 };
 
 static struct annotator annotator;
-static struct test_frame sent[2];
+static struct account account;
+static struct origin origin;
+static struct test_frame sent[3];
+static uint16_t sent_tag;
 static size_t sent_count;
 static uint64_t now_ms;
 static uint32_t next_sequence;
 
-static void collect(void *context, struct frame frame)
+static void collect(void *context, const struct shipment *shipment)
 {
     (void)context;
+    struct frame frame = shipment->start;
     assert_in_range(sent_count, 0, AS_COUNT(sent) - 1);
     assert_true(oracle_frame_is_sound(frame));
     struct test_frame *copy = &sent[sent_count++];
     frame.data = memcpy(copy->bytes, frame.data, frame.size);
     assert_true(packet_parse(&copy->packet, LINK_ETHERNET, frame));
+    sent_tag = shipment->tag;
 }
 
 static int set_up(void **state)
@@ -34,12 +41,14 @@ static int set_up(void **state)
     (void)state;
     struct error error;
     struct toy_site site;
-    annotator =
-        (struct annotator){.keeper = keeper_new(AS_TIER_PROCESS), .mtu = 1500, .send = collect};
+    memset(&annotator, 0, sizeof annotator);
+    annotator.batch.shipper.ship = collect;
+    account = (struct account){.keeper = keeper_new(AS_TIER_PROCESS)};
+    origin = (struct origin){&account, TAG_STEERED, 1500};
     now_ms = 1;
     next_sequence = ISN + 1;
     toy_site_init(&site, NOW_MS, 600);
-    assert_done(toy_site_admit(&site, annotator.keeper, &error));
+    assert_done(toy_site_admit(&site, account.keeper, &error));
     toy_site_free(&site);
     return 0;
 }
@@ -47,27 +56,27 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
     (void)state;
-    keeper_free(annotator.keeper);
+    keeper_free(account.keeper);
     return 0;
 }
 
 /* Whether the frame went out annotated. If not, it must have gone out as it was. */
 static bool goes_annotated(struct test_frame *frame)
 {
-    uint8_t before[sizeof frame->bytes];
     struct frame given = frame_of(frame);
-    memcpy(before, given.data, given.size);
     sent_count = 0;
-    annotator_outbound(&annotator, given, now_ms);
-    struct test_frame *last = &sent[sent_count - 1];
-    if (packet_trailer(&last->packet)) {
-        assert_in_range(packet_ip_size(&last->packet), 0, annotator.mtu);
-        if (last->packet.protocol == AS_TCP)
-            assert_non_null(packet_find_tcp_option(&last->packet, AS_OPTION_EXPERIMENT, 4));
+    memcpy(batch_space(&annotator.batch), given.data, given.size);
+    annotator_outbound(&annotator, batch_add(&annotator.batch, origin, given.size, 0), now_ms);
+    batch_flush(&annotator.batch, now_ms);
+    struct test_frame *first = &sent[0];
+    if (packet_trailer(&first->packet)) {
+        assert_in_range(packet_ip_size(&first->packet), 0, origin.mtu);
+        if (first->packet.protocol == AS_TCP)
+            assert_non_null(packet_find_tcp_option(&first->packet, AS_OPTION_EXPERIMENT, 4));
         return true;
     }
-    assert_int_equal(frame_of(last).size, given.size);
-    assert_memory_equal(last->bytes, before, given.size);
+    assert_int_equal(frame_of(first).size, given.size);
+    assert_memory_equal(first->bytes, given.data, given.size);
     return false;
 }
 
@@ -163,6 +172,11 @@ TEST(unanswered_syns_alternate)
 TEST(fast_open_and_signed_connections_stay_plain)
 {
     assert_false(segment(AS_TCP_SYN, 1, 10, OPTIONS("")));
+    assert_false(segment(AS_TCP_SYN, 4, 0, OPTIONS("\1\1\42\12a cookie")));
+    assert_false(segment(AS_TCP_SYN, 5, 0,
+                         OPTIONS("\376\14\xf9\x89"
+                                 "a cookie")));
+    assert_true(segment(AS_TCP_SYN, 6, 0, OPTIONS("\1\1\42\2"))); /* asks for a cookie */
     assert_false(segment(AS_TCP_SYN, 2, 0, OPTIONS("\1\1\23\22sixteen byte sum")));
     assert_false(segment(AS_TCP_SYN, 3, 0, OPTIONS("\35\20kr twelve mac.")));
 }
@@ -261,8 +275,8 @@ static bool datagram(const char *to, size_t size)
 static struct as_probe last_probe(void)
 {
     assert_int_equal(sent_count, 2);
-    assert_non_null(packet_trailer(&sent[0].packet));
-    return *(struct as_probe *)sent[0].packet.payload;
+    assert_non_null(packet_trailer(&sent[1].packet));
+    return *(struct as_probe *)sent[1].packet.payload;
 }
 
 /* Returns whether the agent kept the reply for itself. */
@@ -285,6 +299,8 @@ TEST(datagrams_wait_for_an_answer_that_has_the_challenge)
     assert_false(datagram(SERVER, 10));
     assert_int_equal(sent_count, 1);
     assert_true(reply(probe, AS_KNOWN_SCHEMES));
+    assert_false(datagram(SERVER, 1472 - 44));
+    assert_true(reply(last_probe(), 0));
     assert_true(datagram(SERVER, 1472 - 44));
     assert_false(datagram(SERVER, 1472 - 43));
     assert_false(datagram("198.51.100.2:53", 10));
@@ -303,6 +319,74 @@ TEST(datagrams_wait_for_an_answer_that_has_the_challenge)
     as_put16(&((struct as_ipv4 *)fragmentable.packet.ip)->fragment, 0);
     packet_set_checksums(&fragmentable.packet);
     assert_false(goes_annotated(&fragmentable));
+}
+
+TEST(a_large_datagram_waits_until_a_probe_as_large_has_come_back)
+{
+    datagram(SERVER, 10);
+    struct as_probe first = last_probe();
+    assert_true(reply(first, AS_KNOWN_SCHEMES));
+    assert_true(datagram(SERVER, 1252 - 44));
+    assert_int_equal(sent_count, 1);
+    assert_false(datagram(SERVER, 1300));
+    struct as_probe small = last_probe();
+    assert_int_equal(packet_ip_size(&sent[1].packet), 28 + 1300 + 44);
+    assert_false(datagram(SERVER, 1400));
+    assert_int_equal(sent_count, 1);
+    now_ms += 1000;
+    assert_false(datagram(SERVER, 1400));
+    struct as_probe large = last_probe();
+    assert_false(reply(small, 0)); /* it must not vouch for the larger size */
+    assert_false(datagram(SERVER, 1400));
+    assert_true(reply(large, 0));
+    assert_true(datagram(SERVER, 1400) && datagram(SERVER, 1300));
+    assert_false(datagram(SERVER, 1401));
+
+    now_ms += AS_PROBE_TRUST_MS; /* and the proof lapses, though the stripper still answers */
+    datagram(SERVER, 10);
+    assert_true(reply(last_probe(), AS_KNOWN_SCHEMES));
+    assert_false(datagram(SERVER, 1400));
+}
+
+/* Returns the number of nudges. */
+static size_t round_of_keepalives(bool finds_open)
+{
+    sent_count = 0;
+    assert_int_equal(keepalive_round(&annotator.flows, &annotator.batch.shipper), finds_open);
+    return sent_count;
+}
+
+TEST(only_open_and_quiet_connections_are_nudged_and_not_for_ever)
+{
+    assert_true(syn());
+    assert_int_equal(round_of_keepalives(false), 0);
+    connect_confirmed();
+    assert_int_equal(round_of_keepalives(true), 0);
+    assert_true(data(10));
+    assert_int_equal(round_of_keepalives(true), 0);
+    for (int i = 0; i < KEEPALIVE_UNANSWERED; i++)
+        assert_int_equal(round_of_keepalives(true), 1);
+    assert_int_equal(sent_tag, TAG_STEERED | TAG_INBOUND);
+    assert_int_equal(sent[0].packet.port, 5000);
+    assert_int_equal(round_of_keepalives(false), 0);
+
+    const uint8_t endings[] = {AS_TCP_FIN, AS_TCP_RST};
+    for (uint32_t i = 0; i < 2; i++) {
+        segment(AS_TCP_SYN, ISN + 1 + i, 0, OPTIONS(MSS_1460));
+        syn_ack(ISN + 2 + i, OPTIONS(CONFIRMATION MSS_1460));
+        round_of_keepalives(true);
+        segment(AS_TCP_ACK | endings[i], ISN + 2 + i, 0, OPTIONS(""));
+        round_of_keepalives(false);
+    }
+}
+
+TEST(an_open_connection_outlasts_any_number_of_other_flows)
+{
+    connect_confirmed();
+    for (uint32_t i = 0; i < 20 * FLOW_SETS * FLOW_WAYS; i++)
+        flows_get(&annotator.flows, &(struct flow_key){.local_port = (uint16_t)(i >> 16),
+                                                       .remote_port = (uint16_t)i});
+    assert_true(data(10));
 }
 
 TEST(lost_probes_are_borne_for_a_while_and_a_no_is_not)
@@ -326,8 +410,8 @@ TEST(lost_probes_are_borne_for_a_while_and_a_no_is_not)
 TEST(with_no_token_all_goes_plain)
 {
     connect_confirmed();
-    keeper_free(annotator.keeper);
-    annotator.keeper = keeper_new(AS_TIER_PROCESS);
+    keeper_free(account.keeper);
+    account.keeper = keeper_new(AS_TIER_PROCESS);
     assert_false(data(10));
     assert_false(datagram(SERVER, 10));
     assert_int_equal(sent_count, 1);
@@ -346,4 +430,7 @@ RUN_TESTS(CASE(a_confirmed_connection_is_annotated_where_there_is_room),
           CASE(segments_that_keep_getting_lost_go_plain),
           CASE(datagrams_wait_for_an_answer_that_has_the_challenge),
           CASE(lost_probes_are_borne_for_a_while_and_a_no_is_not),
+          CASE(a_large_datagram_waits_until_a_probe_as_large_has_come_back),
+          CASE(only_open_and_quiet_connections_are_nudged_and_not_for_ever),
+          CASE(an_open_connection_outlasts_any_number_of_other_flows),
           CASE(with_no_token_all_goes_plain))

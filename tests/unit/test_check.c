@@ -348,6 +348,28 @@ TEST(spreaders_and_what_has_no_believable_digest_get_the_policys_treatment)
     assert_outcome(outcome_of(CLAIM(.forged = true), NOW_MS), "forged", QUEUE_DROP);
     assert_int_equal(queue_of_plain("198.51.100.2", AS_TCP), QUEUE_DELAYED);
     assert_int_equal(queue_of_plain("198.51.100.10:7470", AS_UDP), QUEUE_VERIFIER);
+    many.forged = true;
+    assert_int_equal(outcome_of(many, NOW_MS).note, NOTE_NONE);
+}
+
+TEST(only_a_senders_valid_packets_convict_it_or_bear_its_sentence)
+{
+    struct claim modest = {.sender = 66, .digest = {1, 1, 1}}, framed = modest;
+    framed.forged = true;
+    for (int i = 0; i < 4000; i++)
+        assert_int_equal(outcome_of(framed, NOW_MS).note, NOTE_NONE);
+    for (int i = 0; i < 200; i++) {
+        struct test_frame frame;
+        annotated(&frame, modest);
+        for (int copy = 0; copy < 100; copy++)
+            assert_int_equal(check_at(frame_of(&frame), NOW_MS).note, NOTE_NONE);
+    }
+    for (int i = 0; i < 4000; i++)
+        outcome_of(
+            CLAIM(.sender = 66, .digest = {1, 1, 1}, .time_ms = NOW_MS - 1000 + (uint64_t)i / 2),
+            NOW_MS);
+    assert_int_equal(outcome_of(modest, NOW_MS).note, NOTE_CHEAT);
+    assert_int_equal(outcome_of(framed, NOW_MS).note, NOTE_NONE);
 }
 
 static enum note note_of(const char *from, const char *to, uint8_t protocol)
@@ -386,7 +408,9 @@ TEST(bfd_and_bgp_are_control_traffic_only_from_a_peer)
 #define CASE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 RUN_TESTS(CASE(the_first_failing_check_gives_the_verdict),
           CASE(the_window_is_two_seconds_each_way_even_where_time_wraps),
-          CASE(times_before_the_start_are_stale), CASE(the_tag_covers_all_but_what_a_nat_rewrites),
+          CASE(times_before_the_start_are_stale),
+          CASE(only_a_senders_valid_packets_convict_it_or_bear_its_sentence),
+          CASE(the_tag_covers_all_but_what_a_nat_rewrites),
           CASE(every_protocol_passes_on_both_ip_versions),
           CASE(the_digest_and_tier_choose_the_class),
           CASE(each_site_has_its_own_keys_revocations_nonces_and_actions),

@@ -4,54 +4,20 @@
 #include <event2/bufferevent_ssl.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "lib/base/clock.h"
 
-struct client {
-    struct ca_server *server;
-    struct bufferevent *stream;
-    struct enrolment enrolment;
-    TAILQ_ENTRY(client) link;
-};
-
-static void dismiss(struct client *client)
+static void on_input(void *context, struct guest *guest)
 {
-    TAILQ_REMOVE(&client->server->clients, client, link);
-    client->server->client_count--;
-    bufferevent_free(client->stream);
-    explicit_bzero(client, sizeof *client);
-    free(client);
-}
-
-static void on_trouble(struct bufferevent *stream, short events, void *client)
-{
-    (void)stream;
-    ERR_clear_error();
-    if (events != BEV_EVENT_CONNECTED)
-        dismiss(client);
-}
-
-static void on_sent(struct bufferevent *stream, void *context)
-{
-    (void)stream;
-    struct client *client = context;
-    if (client->enrolment.stage == ENROLMENT_OVER)
-        dismiss(client);
-}
-
-static void on_input(struct bufferevent *stream, void *context)
-{
-    struct client *client = context;
-    struct evbuffer *input = bufferevent_get_input(stream);
+    const struct ca_server *server = context;
+    struct enrolment *enrolment = guest->state;
+    struct evbuffer *input = bufferevent_get_input(guest->stream);
     struct as_enrol_header header;
     if (evbuffer_copyout(input, &header, sizeof header) < (ssize_t)sizeof header)
         return;
     size_t size = sizeof header + as_get16(&header.size);
-    if (size > sizeof header + AS_MAX_ENROL_BODY || client->enrolment.stage == ENROLMENT_OVER) {
-        dismiss(client);
+    if (size > sizeof header + AS_MAX_ENROL_BODY) {
+        lobby_dismiss(guest);
         return;
     }
     const uint8_t *message = evbuffer_pullup(input, (ssize_t)size);
@@ -61,40 +27,23 @@ static void on_input(struct bufferevent *stream, void *context)
     uint8_t body[AS_MAX_ENROL_BODY];
     struct writer answer = WRITER_ON(body);
     struct as_enrol_header reply = {.version = AS_ENROL_VERSION};
-    reply.type = authority_answer(client->server->authority, &client->enrolment, &header,
+    reply.type = authority_answer(server->authority, enrolment, &header,
                                   (struct span){message + sizeof header, size - sizeof header},
                                   clock_unix_seconds(), &answer);
     as_put16(&reply.size, (uint16_t)answer.size);
     evbuffer_drain(input, size);
-    bufferevent_write(stream, &reply, sizeof reply);
-    bufferevent_write(stream, body, answer.size);
+    bufferevent_write(guest->stream, &reply, sizeof reply);
+    bufferevent_write(guest->stream, body, answer.size);
+    guest->is_served = enrolment->stage == ENROLMENT_OVER;
 }
 
-static void on_client(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *peer,
-                      int peer_size, void *context)
+static struct bufferevent *open_tls(void *context, struct event_base *loop, int fd)
 {
-    (void)peer;
-    (void)peer_size;
-    static const struct timeval patience = {.tv_sec = CA_CLIENT_SECONDS};
-    struct ca_server *server = context;
-    if (server->client_count == CA_MAX_CLIENTS)
-        dismiss(TAILQ_FIRST(&server->clients));
-    SSL *tls = SSL_new(server->tls);
-    struct bufferevent *stream =
-        tls ? bufferevent_openssl_socket_new(evconnlistener_get_base(listener), fd, tls,
-                                             BUFFEREVENT_SSL_ACCEPTING, BEV_OPT_CLOSE_ON_FREE)
-            : NULL;
-    if (!stream) {
-        close(fd);
-        return;
-    }
-    struct client *client = must_allocate(1, sizeof *client);
-    *client = (struct client){.server = server, .stream = stream};
-    TAILQ_INSERT_TAIL(&server->clients, client, link);
-    server->client_count++;
-    bufferevent_setcb(stream, on_input, on_sent, on_trouble, client);
-    bufferevent_set_timeouts(stream, &patience, &patience);
-    bufferevent_enable(stream, EV_READ | EV_WRITE);
+    ERR_clear_error(); /* of connections that failed */
+    SSL *tls = SSL_new(((const struct ca_server *)context)->tls);
+    return tls ? bufferevent_openssl_socket_new(loop, fd, tls, BUFFEREVENT_SSL_ACCEPTING,
+                                                BEV_OPT_CLOSE_ON_FREE)
+               : NULL;
 }
 
 /* Agents pin the key, so the certificate is only its wrapper. */
@@ -118,18 +67,13 @@ bool ca_server_start(struct ca_server *server, const struct authority *authority
                      struct event_base *loop, int fd, struct error *error)
 {
     *server = (struct ca_server){.authority = authority, .tls = make_tls(authority->key)};
-    TAILQ_INIT(&server->clients);
-    server->listener =
-        evconnlistener_new(loop, on_client, server, LEV_OPT_CLOSE_ON_FREE, SOMAXCONN, fd);
-    return server->listener || fail_errno(error, "cannot listen");
+    server->lobby =
+        (struct lobby){on_input, open_tls, server, .state_size = sizeof(struct enrolment)};
+    return lobby_open(&server->lobby, loop, fd, error);
 }
 
 void ca_server_stop(struct ca_server *server)
 {
-    for (struct client *client = TAILQ_FIRST(&server->clients), *next; client; client = next) {
-        next = TAILQ_NEXT(client, link);
-        dismiss(client);
-    }
-    evconnlistener_free(server->listener);
+    lobby_close(&server->lobby);
     SSL_CTX_free(server->tls);
 }

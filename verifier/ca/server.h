@@ -2,22 +2,13 @@
 #ifndef VERIFIER_CA_SERVER_H
 #define VERIFIER_CA_SERVER_H
 
-#include <event2/listener.h>
-#include <sys/queue.h>
-
+#include "lib/daemon/lobby.h"
 #include "verifier/ca/authority.h"
-
-enum {
-    CA_MAX_CLIENTS = 512, /* a new one then takes the place of the oldest */
-    CA_CLIENT_SECONDS = 60,
-};
 
 struct ca_server {
     const struct authority *authority;
     SSL_CTX *tls;
-    struct evconnlistener *listener;
-    TAILQ_HEAD(, client) clients;
-    size_t client_count;
+    struct lobby lobby;
 };
 
 /* Takes over the bound socket `fd`. */

@@ -1,4 +1,4 @@
-/* assayer-verifier: issues Sender Tokens over UDP. */
+/* assayer-verifier: issues Sender Tokens over UDP, and hands out the policy over TCP. */
 #include <unistd.h>
 
 #include "lib/base/clock.h"
@@ -7,6 +7,7 @@
 #include "lib/daemon/daemon.h"
 #include "lib/daemon/site.h"
 #include "verifier/token/issuer.h"
+#include "verifier/token/publisher.h"
 
 enum {
     DATAGRAMS_PER_TURN = 64, /* so that a flood cannot keep a signal waiting */
@@ -37,6 +38,7 @@ struct verifier {
     struct policy *policy;
     struct keyring keyring;
     struct issuer issuer;
+    struct publisher publisher;
 };
 
 static bool load(struct verifier *verifier, const char *path, struct error *error)
@@ -45,7 +47,9 @@ static bool load(struct verifier *verifier, const char *path, struct error *erro
     *config = (struct config){.user = "nobody", .token_ms = MS_PER_SECOND * 60 * 60};
     if (!ini_read_file(path, sections, config, error))
         return false;
-    verifier->policy = site_load_policy(&config->site, error);
+    verifier->publisher.policy = verifier->policy =
+        policy_load_with_text(config->site.policy, config->site.owner, clock_unix_seconds(),
+                              &verifier->publisher.text, error);
     if (!verifier->policy || !keyring_load(&verifier->keyring, config->site.keys, error))
         return false;
     verifier->issuer = (struct issuer){
@@ -79,13 +83,18 @@ static bool serve(struct verifier *verifier, struct error *error)
 {
     struct event_base *loop = daemon_loop(error);
     int fd = loop ? endpoint_bind(&verifier->config.listen, SOCK_DGRAM, error) : -1;
-    if (fd < 0 || !daemon_drop_privileges(verifier->config.user, 0, error))
+    if (fd < 0)
+        return false;
+    if (!publisher_start(&verifier->publisher, loop, &verifier->config.listen, error))
+        log_warning("%s on TCP, so endhosts cannot join or fetch the policy here", error->text);
+    if (!daemon_drop_privileges(verifier->config.user, 0, error))
         return false;
     struct event *readable = daemon_watch(loop, fd, on_datagrams, &verifier->issuer);
     log_info("ready at %s for site %s", endpoint_text(&verifier->config.listen).text,
              verifier->policy->name);
     event_base_dispatch(loop);
     event_free(readable);
+    publisher_stop(&verifier->publisher);
     event_base_free(loop);
     close(fd);
     return true;
@@ -102,6 +111,7 @@ int main(int argc, char **argv)
     issuer_stop(&verifier.issuer);
     EVP_PKEY_free(verifier.issuer.identity);
     keyring_free(&verifier.keyring);
+    contents_free(&verifier.publisher.text);
     policy_free(verifier.policy);
     return ok ? EXIT_DONE : report(&error, EXIT_UNUSABLE);
 }

@@ -1,0 +1,46 @@
+/* The running agent. All of it belongs to the main thread, but for each site's renewer. */
+#ifndef AGENT_AGENT_H
+#define AGENT_AGENT_H
+
+#include <jansson.h>
+
+#include "agent/config.h"
+#include "agent/path/links.h"
+#include "agent/path/relay.h"
+#include "agent/token/renewer.h"
+#include "agent/token/tier.h"
+
+struct site {
+    struct membership membership;
+    struct policy *policy;
+    struct policy *spare_policy; /* a copy, until the renewer starts and takes it */
+    struct renewer renewer;
+    struct reach reach;
+    size_t left_out; /* prefixes */
+    bool is_leaving;
+};
+
+struct agent {
+    struct agent_config config;
+    struct tpm tpm;
+    struct tier tier;
+    int news;                               /* for the renewers */
+    struct site *sites[AS_MAX_AGENT_SITES]; /* by their number in the relay; NULL: free */
+    json_t *faults;                         /* by a site's name: why its files were not taken */
+    struct relay relay;
+};
+
+/* sites.c */
+
+/* Brings the sites into line with their files. A site whose files are bad goes on as it was. */
+bool sites_load(struct agent *agent, struct error *error);
+/* Starts the renewers of those that are new. */
+void sites_start(struct agent *agent);
+void sites_follow_routes(struct agent *agent);
+void sites_stop(struct agent *agent);
+
+/* status.c */
+
+json_t *agent_status(struct agent *agent);
+
+#endif

@@ -1,0 +1,79 @@
+#include "agent/config.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "agent/token/tier.h"
+#include "lib/config/ini.h"
+#include "lib/policy/defaults.h"
+
+enum {
+    DEFAULT_KEEPALIVE_MS = 2 * 60 * 1000,
+};
+
+static bool value_keepalive(const char *text, void *field, struct error *error)
+{
+    *(uint64_t *)field = 0;
+    return strcasecmp(text, "off") == 0 || value_lifetime(text, field, error) ||
+           fail_in(error, "it is `off` or a time");
+}
+
+static void *open_site(void *document, const char *name, struct error *error)
+{
+    struct memberships *list = &((struct agent_config *)document)->fixed;
+    if (list->count == AS_MAX_AGENT_SITES) {
+        error_set(error, "an agent serves at most %d sites", AS_MAX_AGENT_SITES);
+        return NULL;
+    }
+    list->items = must_grow(list->items, list->count, sizeof *list->items);
+    struct site_config *files = &list->items[list->count++].files;
+    return value_name(name, files->name, error) ? files : NULL;
+}
+
+#define AT(field) offsetof(struct agent_config, field)
+static const struct setting agent_settings[] = {
+    {"tpm", value_text, AT(tpm), .flags = 0},
+    {"tier", value_wanted_tier, AT(tier), .flags = 0},
+    {"interface", value_name, AT(interface), .flags = 0},
+    {"control", value_text, AT(control), .flags = PATH},
+    {"sites", value_text, AT(sites), .flags = PATH},
+    {"keepalive", value_keepalive, AT(keepalive_ms), .flags = 0},
+    {"user", value_name, AT(user), .flags = 0},
+    {0}};
+static const struct setting site_settings[] = {
+    SITE_FILE(policy), SITE_FILE(owner), SITE_FILE(state), {0}};
+static const struct section_kind sections[] = {{"agent", agent_settings, .required = true},
+                                               {"site", site_settings, open_site, .named = true},
+                                               {0}};
+
+bool agent_config_read(struct agent_config *config, const char *path, struct error *error)
+{
+    *config = (struct agent_config){
+        .tpm = DEFAULT_TPM, .control = DEFAULT_AGENT_SOCKET, .keepalive_ms = DEFAULT_KEEPALIVE_MS};
+    if (!ini_read_file(path, sections, config, error))
+        return false;
+    if (!config->sites[0] && config->fixed.count == 0)
+        snprintf(config->sites, sizeof config->sites, DEFAULT_AGENT_SITES);
+    for (size_t i = 0; i < config->fixed.count; i++)
+        for (size_t j = 0; j < i; j++)
+            if (strcmp(config->fixed.items[i].files.state, config->fixed.items[j].files.state) == 0)
+                return fail(error, "%s: two sites have the state %s; each needs its own", path,
+                            config->fixed.items[i].files.state);
+    return true;
+}
+
+void agent_config_free(struct agent_config *config)
+{
+    free(config->fixed.items);
+}
+
+bool agent_config_list_sites(const struct agent_config *config, struct memberships *list,
+                             struct error *error)
+{
+    *list = (struct memberships){0};
+    for (; list->count < config->fixed.count; list->count++) {
+        list->items = must_grow(list->items, list->count, sizeof *list->items);
+        list->items[list->count] = config->fixed.items[list->count];
+    }
+    return !config->sites[0] || memberships_read(list, config->sites, error);
+}

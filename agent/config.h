@@ -1,0 +1,23 @@
+/* agent.conf. */
+#ifndef AGENT_CONFIG_H
+#define AGENT_CONFIG_H
+
+#include "agent/join/membership.h"
+
+struct agent_config {
+    char tpm[PATH_MAX], control[PATH_MAX];
+    char sites[PATH_MAX]; /* the folder of those that were joined; or empty */
+    char interface[AS_MAX_NAME], user[AS_MAX_NAME];
+    enum as_tier tier;
+    uint64_t keepalive_ms;
+    struct memberships fixed; /* its own [site] sections */
+};
+
+bool agent_config_read(struct agent_config *config, const char *path, struct error *error);
+void agent_config_free(struct agent_config *config);
+
+/* Its own sites, then those that were joined. free() frees the items, also after a failure. */
+bool agent_config_list_sites(const struct agent_config *config, struct memberships *list,
+                             struct error *error);
+
+#endif

@@ -1,0 +1,34 @@
+/* Finds a site's verifiers from what the user typed: an address, or a name in DNS. */
+#ifndef AGENT_JOIN_DISCOVER_H
+#define AGENT_JOIN_DISCOVER_H
+
+#include <assayer/attest.h>
+
+#include "lib/base/address.h"
+
+#define DISCOVERY_LABELS "_assayer._udp" /* before the name, for its SRV and TXT records */
+#define DISCOVERY_OWNER  "owner="        /* in the TXT record, before the fingerprint */
+
+enum {
+    SOURCE_SIZE = 256,
+};
+
+struct source {
+    char name[SOURCE_SIZE]; /* in lower case, with no last dot; empty for an address */
+    struct endpoint place;  /* of a name only the port, and 0 if it has none */
+};
+
+/* "example.com", "example.com:7470", or an endpoint. */
+bool source_parse(const char *text, struct source *source, struct error *error);
+
+struct discovery {
+    struct endpoint verifiers[2 * AS_MAX_VERIFIERS]; /* the preferred first */
+    size_t count;
+    bool has_owner;
+    struct as_hash owner;
+};
+
+/* A name with a port, or with no SRV record, is taken as a verifier's own. Blocks. */
+bool discover(const struct source *source, struct discovery *found, struct error *error);
+
+#endif

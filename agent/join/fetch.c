@@ -1,0 +1,95 @@
+#include "agent/join/fetch.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/hex.h"
+#include "lib/policy/signature.h"
+
+enum {
+    SILENCE_MS = 3000,
+    TOTAL_MS = 30000,
+};
+
+static bool receive(int fd, void *out, size_t size, uint64_t until_ms, struct error *error)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t got = recv(fd, (uint8_t *)out + done, size - done, 0);
+        if (got == 0 || (got < 0 && errno != EINTR) || clock_steady_ms() > until_ms)
+            return fail(error, "it sent no whole policy");
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return true;
+}
+
+static bool download(struct fetch *fetch, int fd, struct error *error)
+{
+    uint64_t until_ms = clock_steady_ms() + TOTAL_MS;
+    struct {
+        as_be32 size;
+        struct as_policy_request request;
+    } question = {.request.header = as_attest_header_for(AS_POLICY_REQUEST)};
+    as_put32(&question.size, sizeof question.request);
+    as_put64(&question.request.serial, fetch->serial);
+    if (fetch->owner)
+        question.request.site = *fetch->owner;
+    struct {
+        as_be32 size;
+        struct as_attest_header header;
+    } answer;
+    if (send(fd, &question, sizeof question, MSG_NOSIGNAL) < 0)
+        return fail_errno(error, "cannot ask it");
+    if (!receive(fd, &answer, sizeof answer, until_ms, error))
+        return false;
+    size_t size = as_get32(&answer.size) - sizeof answer.header;
+    if (as_attest_type_of(&answer.header, sizeof answer.header) != AS_POLICY ||
+        size > AS_MAX_TEXT_FILE || (size == 0 && fetch->serial == 0))
+        return fail(error, "it does not answer as a verifier does");
+    fetch->text = (struct contents){must_allocate(size + 1, 1), size};
+    return receive(fd, fetch->text.data, size, until_ms, error);
+}
+
+static bool judge(struct fetch *fetch, struct error *error)
+{
+    const struct policy *policy = fetch->policy =
+        policy_parse("its policy", fetch->text.data, error);
+    if (!policy)
+        return false;
+    if (!policy_verify(policy, &fetch->text, &policy->owner, 0, error))
+        return fail(error, "its policy does not bear a good signature");
+    if (fetch->owner && !span_equal(SPAN_OF(*fetch->owner), SPAN_OF(policy->site)))
+        return fail(error, "its policy is signed by the owner %s, and not by %s",
+                    HEX_OF(policy->site), HEX_OF(*fetch->owner));
+    if (policy->serial <= fetch->serial)
+        fetch_free(fetch);
+    return true;
+}
+
+bool fetch_policy(struct fetch *fetch, const struct endpoint *verifiers, size_t count,
+                  struct error *error)
+{
+    bool has_spoken = false; /* what one said tells more than another's silence */
+    error_set(error, "there is no verifier");
+    for (const struct endpoint *verifier = verifiers; verifier < verifiers + count; verifier++) {
+        int fd = endpoint_connect(verifier, SOCK_STREAM, SILENCE_MS,
+                                  has_spoken ? &(struct error){""} : error);
+        if (fd < 0)
+            continue;
+        bool ok = download(fetch, fd, error) && (fetch->text.size == 0 || judge(fetch, error));
+        close(fd);
+        if (ok)
+            return true;
+        fetch_free(fetch);
+        error_wrap(error, "%s", endpoint_text(verifier).text);
+        has_spoken = true;
+    }
+    return false;
+}
+
+void fetch_free(struct fetch *fetch)
+{
+    policy_free(fetch->policy);
+    contents_free(&fetch->text);
+    fetch->policy = NULL;
+}

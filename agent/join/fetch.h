@@ -1,0 +1,23 @@
+/* Gets a site's policy from its verifiers. */
+#ifndef AGENT_JOIN_FETCH_H
+#define AGENT_JOIN_FETCH_H
+
+#include "lib/base/file.h"
+#include "lib/policy/policy.h"
+
+struct fetch {
+    const struct as_hash *owner; /* the fingerprint that it must have; NULL for any */
+    uint64_t serial;             /* of the copy at hand, or 0 */
+
+    /* The result, if it is newer. Its owner has signed it. Its expiry is the verifier's to judge,
+     * since this machine's clock may be wrong. */
+    struct policy *policy;
+    struct contents text;
+};
+
+/* Asks one after the other, until one gives a good answer. Blocks. */
+bool fetch_policy(struct fetch *fetch, const struct endpoint *verifiers, size_t count,
+                  struct error *error);
+void fetch_free(struct fetch *fetch);
+
+#endif

@@ -1,0 +1,202 @@
+#include "agent/join/membership.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/log.h"
+#include "lib/config/ini.h"
+
+struct path {
+    char text[PATH_MAX];
+};
+
+static struct path path_in(const char *folder, const char *name)
+{
+    struct path path;
+    snprintf(path.text, sizeof path.text, "%s/%s", folder, name);
+    return path;
+}
+
+static struct path record_of(const struct membership *membership)
+{
+    struct path path;
+    const char *policy = membership->files.policy;
+    snprintf(path.text, sizeof path.text, "%.*s/joined.conf", (int)(strrchr(policy, '/') - policy),
+             policy);
+    return path;
+}
+
+static void name_files(struct membership *membership, const char *folder)
+{
+    struct site_config *files = &membership->files;
+    snprintf(files->policy, sizeof files->policy, "%s/policy.conf", folder);
+    snprintf(files->owner, sizeof files->owner, "%s/owner.pub", folder);
+    snprintf(files->state, sizeof files->state, "%s/agent.state", folder);
+}
+
+bool value_site_name(const char *text, void *field, struct error *error)
+{
+    return value_name(text, field, error) &&
+           ((*text && *text != '.') ||
+            fail(error, "a site's name cannot be empty, or begin with '.'"));
+}
+
+static bool value_source(const char *text, void *field, struct error *error)
+{
+    return source_parse(text, &(struct source){0}, error) &&
+           (snprintf(field, SOURCE_SIZE, "%s", text) < SOURCE_SIZE ||
+            fail(error, "it is too long"));
+}
+
+static void read_record(struct membership *membership)
+{
+    static const struct setting settings[] = {
+        {"source", value_source, offsetof(struct membership, source), .flags = REQUIRED},
+        {"order", value_count, offsetof(struct membership, order), .flags = REQUIRED},
+        {0}};
+    static const struct section_kind sections[] = {{"joined", settings, .required = true}, {0}};
+    struct error error;
+    if (!ini_read_file(record_of(membership).text, sections, membership, &error))
+        membership->fault = error;
+}
+
+static bool write_record(const struct membership *membership, const char *source,
+                         struct error *error)
+{
+    struct draft draft;
+    if (!draft_open(&draft, record_of(membership).text, MODE_PUBLIC, error))
+        return false;
+    fprintf(draft.stream, "format = 1\n\n[joined]\nsource = %s\norder = %" PRIu64 "\n", source,
+            membership->order);
+    return draft_commit(&draft, error);
+}
+
+static int by_order(const void *a, const void *b)
+{
+    const struct membership *x = a, *y = b;
+    return x->order == y->order ? strcmp(x->files.name, y->files.name)
+                                : (x->order > y->order) - (x->order < y->order);
+}
+
+bool memberships_read(struct memberships *list, const char *folder, struct error *error)
+{
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return errno == ENOENT || fail_errno(error, "cannot read %s", folder);
+    size_t first = list->count;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        struct membership found = {0};
+        name_files(&found, path_in(folder, entry->d_name).text);
+        if (!value_site_name(entry->d_name, found.files.name, error) ||
+            (access(record_of(&found).text, F_OK) < 0 && errno != EACCES))
+            continue;
+        read_record(&found);
+        list->items = must_grow(list->items, list->count, sizeof found);
+        list->items[list->count++] = found;
+    }
+    closedir(listing);
+    if (list->count > first)
+        qsort(list->items + first, list->count - first, sizeof *list->items, by_order);
+    return true;
+}
+
+const struct membership *memberships_find(const struct memberships *list, const char *name)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (strcmp(list->items[i].files.name, name) == 0)
+            return &list->items[i];
+    return NULL;
+}
+
+static bool write_policy(const struct membership *membership, const struct fetch *fetched,
+                         struct error *error)
+{
+    return file_write(membership->files.policy, MODE_PUBLIC,
+                      (struct span){(const uint8_t *)fetched->text.data, fetched->text.size},
+                      error);
+}
+
+bool membership_update(const struct membership *membership, const char *source,
+                       const struct fetch *fetched, struct error *error)
+{
+    return (!fetched->policy || write_policy(membership, fetched, error)) &&
+           write_record(membership, source, error);
+}
+
+static void remove_folder(const char *path)
+{
+    DIR *listing = opendir(path);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));)
+        unlinkat(dirfd(listing), entry->d_name, 0);
+    if (listing)
+        closedir(listing);
+    rmdir(path);
+}
+
+/* The agent overlooks a folder whose name begins with a dot. */
+static bool make_hidden_folder(const char *folder, struct path *path, struct error *error)
+{
+    *path = path_in(folder, ".XXXXXX");
+    return mkdtemp(path->text) || fail_errno(error, "cannot write in %s", folder);
+}
+
+bool membership_create(const char *folder, const char *name, const char *source, uint64_t order,
+                       const struct fetch *fetched, struct error *error)
+{
+    struct path draft, final = path_in(folder, name);
+    if (!make_hidden_folder(folder, &draft, error))
+        return false;
+    struct membership membership = {.order = order};
+    name_files(&membership, draft.text);
+    EVP_PKEY *owner = key_from_public(&fetched->policy->owner);
+    bool ok =
+        key_save_public(membership.files.owner, owner, error) &&
+        membership_update(&membership, source, fetched, error) &&
+        (rename(draft.text, final.text) == 0 || fail_errno(error, "cannot make %s", final.text));
+    EVP_PKEY_free(owner);
+    if (!ok)
+        remove_folder(draft.text);
+    return ok;
+}
+
+bool membership_delete(const char *folder, const char *name, struct error *error)
+{
+    struct path doomed, path = path_in(folder, name);
+    if (!make_hidden_folder(folder, &doomed, error))
+        return false;
+    bool ok =
+        rename(path.text, doomed.text) == 0 || fail_errno(error, "cannot remove %s", path.text);
+    remove_folder(doomed.text);
+    return ok;
+}
+
+static bool fetch_from_source(const char *text, struct fetch *fetch, struct error *error)
+{
+    struct source source;
+    struct discovery found;
+    return source_parse(text, &source, error) && discover(&source, &found, error) &&
+           fetch_policy(fetch, found.verifiers, found.count, error);
+}
+
+bool membership_refresh(const struct membership *membership, const struct policy *policy)
+{
+    struct endpoint verifiers[AS_MAX_VERIFIERS];
+    uint8_t first;
+    random_fill(&first, sizeof first);
+    for (size_t i = 0; i < policy->verifier_count; i++)
+        verifiers[i] = policy->verifiers[(first + i) % policy->verifier_count].address;
+    struct fetch fetch = {&policy->site, .serial = policy->serial};
+    struct error error;
+    if (!fetch_policy(&fetch, verifiers, policy->verifier_count, &error))
+        fetch_from_source(membership->source, &fetch, &error);
+    bool stored = fetch.policy && write_policy(membership, &fetch, &error);
+    if (fetch.policy && !stored)
+        log_warning("%s: cannot keep its newer policy: %s", membership->files.name, error.text);
+    fetch_free(&fetch);
+    return stored;
+}

@@ -1,0 +1,43 @@
+/* A site that this machine belongs to. One that was joined has a folder of its own among the
+ * agent's sites, with joined.conf, owner.pub, policy.conf and agent.state. */
+#ifndef AGENT_JOIN_MEMBERSHIP_H
+#define AGENT_JOIN_MEMBERSHIP_H
+
+#include "agent/join/discover.h"
+#include "agent/join/fetch.h"
+#include "lib/daemon/site.h"
+
+struct membership {
+    struct site_config files;
+    char source[SOURCE_SIZE]; /* as given to `assayer join`; empty for a site of the config */
+    uint64_t order;           /* of joining */
+    struct error fault;       /* why joined.conf could not be read; or empty */
+};
+
+struct memberships {
+    struct membership *items;
+    size_t count;
+};
+
+/* Adds the sites in a folder, in the order of their joining. A missing folder has none. */
+bool memberships_read(struct memberships *list, const char *folder, struct error *error);
+
+/* NULL if there is none. */
+const struct membership *memberships_find(const struct memberships *list, const char *name);
+
+value_parser value_site_name; /* as value_name, and fit to be a folder's */
+
+/* Each happens in one step, or not at all. */
+bool membership_create(const char *folder, const char *name, const char *source, uint64_t order,
+                       const struct fetch *fetched, struct error *error);
+bool membership_delete(const char *folder, const char *name, struct error *error);
+
+/* Writes what was fetched for a site that is there already. */
+bool membership_update(const struct membership *membership, const char *source,
+                       const struct fetch *fetched, struct error *error);
+
+/* Asks the policy's verifiers, or else those of the source. True if it has stored a newer policy.
+ */
+bool membership_refresh(const struct membership *membership, const struct policy *policy);
+
+#endif

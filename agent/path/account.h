@@ -1,0 +1,31 @@
+/* One site's keeper, and what has become of the packets to it. */
+#ifndef AGENT_PATH_ACCOUNT_H
+#define AGENT_PATH_ACCOUNT_H
+
+#include "agent/token/keeper.h"
+
+/* X(symbol, name, why it went plain). */
+#define FATES(X)                                                                                 \
+    X(ANNOTATED, "annotated", "")                                                                \
+    X(UNCONFIRMED, "plain-unconfirmed",                                                          \
+      "no stripper had answered for them: the server has none, a proxy or a firewall is in the " \
+      "way, or they began before the token")                                                     \
+    X(NO_ROOM, "plain-no-room", "they had no room for a trailer, in the MTU or the TCP header")  \
+    X(UNSUITED, "plain-unsuited", "they may be fragmented, are signed, or use TCP Fast Open")    \
+    X(RETRIED, "plain-retried", "their annotated copies were lost")                              \
+    X(NO_TOKEN, "plain-no-token", "the module gave no trailer")
+
+#define FATE_SYMBOL(symbol, name, why) FATE_##symbol,
+
+enum fate {
+    FATES(FATE_SYMBOL) FATE_COUNT
+};
+
+struct account {
+    struct keeper *keeper; /* NULL: all goes plain */
+    uint64_t fates[FATE_COUNT];
+    uint64_t last_ms[FATE_COUNT];
+    struct as_digest digest; /* in the last trailer */
+};
+
+#endif

@@ -1,0 +1,130 @@
+/* UDP and ping. They have no handshake, so a probe asks the stripper. The probe is an echo request,
+ * which no application sees, and it is annotated, so it gets through a flood. */
+#include <openssl/crypto.h>
+#include <string.h>
+
+#include "agent/path/annotator.h"
+#include "lib/crypto/hash.h"
+#include "lib/packet/build.h"
+#include "lib/packet/edit.h"
+
+/* An answer is renewed long before it lapses, so some twenty probes in a row may be lost. */
+enum {
+    RENEW_MS = AS_PROBE_TRUST_MS / 3,
+    RETRY_MS = 1000,
+    MTU_MEMORY_MS = 10 * 60 * 1000, /* as long as Linux remembers a path's MTU */
+    SURE_SIZE = 1280,               /* no path is taken to lose such a packet in silence */
+};
+
+/* Pads the probe to an IP packet of `size` bytes, if that is larger. */
+static void send_probe(struct batch *batch, const struct parcel *cause, struct probing *probing,
+                       uint32_t size, uint64_t now_ms)
+{
+    static uint8_t zeros[UINT16_MAX];
+    if (!probing->asking) /* retries share a challenge, so a slow answer still counts */
+        random_fill(probing->challenge, sizeof probing->challenge);
+    probing->asking = true;
+    probing->next_ms = now_ms + RETRY_MS;
+
+    struct as_probe probe = {.version = AS_TRAILER_VERSION, .protocol = cause->packet.protocol};
+    as_put64(&probe.magic, AS_PROBE_MAGIC);
+    as_put16(&probe.port, cause->packet.port);
+    memcpy(probe.challenge, probing->challenge, sizeof probe.challenge);
+    struct blueprint blueprint = {
+        .link = *(const struct as_ethernet *)cause->frame.data,
+        .source = {packet_source(&cause->packet), as_get16((const as_be16 *)probe.challenge)},
+        .destination.address = packet_destination(&cause->packet),
+        .protocol = AS_ICMP,
+        .payload = SPAN_OF(probe),
+    };
+    struct packet packet;
+    uint8_t *space = batch_space(batch);
+    packet_build(&packet, space, &blueprint);
+    uint32_t least = packet_ip_size(&packet) + sizeof(struct as_trailer);
+    if (size > least)
+        packet_append(&packet, zeros, size - least);
+    struct parcel *parcel = batch_add(batch, cause->origin, packet_frame(&packet, space).size, 0);
+    parcel->is_probe = true;
+    parcel->fate = FATE_ANNOTATED;
+}
+
+/* A datagram that fits the path may not with a trailer, and too-big messages are often filtered.
+ * Nothing would send it again, so a large one is annotated only once a probe as large came back. */
+static bool is_known_to_fit(struct batch *batch, const struct parcel *parcel,
+                            struct service *service, uint32_t size, uint64_t now_ms)
+{
+    struct probing *sizing = &service->sizing;
+    if (size > parcel->origin.mtu || (now_ms < service->mtu_until_ms && size > service->mtu))
+        return false;
+    if (size <= SURE_SIZE)
+        return true;
+    bool fits = now_ms < sizing->confirmed_until_ms && size <= service->proven_size;
+    if (now_ms >= sizing->next_ms || (!fits && !sizing->asking)) {
+        uint32_t asked = fits ? service->proven_size : size;
+        sizing->asking &= asked == service->asked_size;
+        service->asked_size = asked;
+        send_probe(batch, parcel, sizing, asked, now_ms);
+    }
+    return fits;
+}
+
+enum fate annotate_datagram(struct annotator *annotator, struct parcel *parcel, uint64_t now_ms)
+{
+    const struct packet *packet = &parcel->packet;
+    struct flow_key key = {.remote = packet_destination(packet),
+                           .remote_port = packet->port,
+                           .protocol = packet->protocol};
+    struct service *service = &flows_get(&annotator->flows, &key)->service;
+    if (now_ms >= service->probing.next_ms)
+        send_probe(&annotator->batch, parcel, &service->probing, 0, now_ms);
+    if (now_ms >= service->probing.confirmed_until_ms)
+        return FATE_UNCONFIRMED;
+    uint32_t size = packet_ip_size(packet) + sizeof(struct as_trailer);
+    return is_known_to_fit(&annotator->batch, parcel, service, size, now_ms) ? FATE_ANNOTATED
+                                                                             : FATE_NO_ROOM;
+}
+
+void learn_service_mtu(struct annotator *annotator, const struct too_big *news, uint64_t now_ms)
+{
+    struct flow_key key = {.remote = news->key.remote,
+                           .remote_port = news->key.protocol == AS_UDP ? news->key.remote_port : 0,
+                           .protocol = news->key.protocol};
+    struct flow *flow = flows_find(&annotator->flows, &key);
+    if (flow && (now_ms >= flow->service.mtu_until_ms || news->mtu <= flow->service.mtu)) {
+        flow->service.mtu = news->mtu;
+        flow->service.mtu_until_ms = now_ms + MTU_MEMORY_MS;
+    }
+}
+
+/* False unless the probe has the open challenge. */
+static bool settle(struct probing *probing, const struct as_probe *probe, bool yes, uint64_t now_ms)
+{
+    if (!probing->asking ||
+        CRYPTO_memcmp(probe->challenge, probing->challenge, sizeof probe->challenge) != 0)
+        return false;
+    *probing = (struct probing){.next_ms = now_ms + RENEW_MS,
+                                .confirmed_until_ms = yes ? now_ms + AS_PROBE_TRUST_MS : 0};
+    return true;
+}
+
+bool learn_from_echo_reply(struct annotator *annotator, const struct packet *packet,
+                           uint64_t now_ms)
+{
+    const struct as_probe *probe = (const struct as_probe *)packet->payload;
+    if (packet->payload_size < sizeof *probe || as_get64(&probe->magic) != AS_PROBE_MAGIC)
+        return false;
+    struct flow_key key = {.remote = packet_source(packet),
+                           .remote_port = as_get16(&probe->port),
+                           .protocol = probe->protocol};
+    struct flow *flow = flows_find(&annotator->flows, &key);
+    if (!flow)
+        return false;
+    struct service *service = &flow->service;
+    if (settle(&service->sizing, probe, true, now_ms)) {
+        service->proven_size = service->asked_size;
+        return true;
+    }
+    bool stripped = packet->payload_size == sizeof *probe &&
+                    as_get16(&probe->schemes) >> AS_SCHEME_SYMMETRIC & 1;
+    return settle(&service->probing, probe, stripped, now_ms);
+}

@@ -1,0 +1,244 @@
+/* TCP. The SYN is annotated on trust, since a server without a stripper ignores a SYN's data. The
+ * rest of a connection is annotated only if the SYN-ACK confirms it. */
+#include <string.h>
+
+#include "agent/path/annotator.h"
+#include "lib/packet/build.h"
+#include "lib/packet/edit.h"
+
+enum {
+    SACK_BLOCK = 8,
+    MSS_OPTION_SIZE = 4,
+    LEAST_MSS = 536,
+    /* A segment further than this from the last belongs to another connection on the same ports,
+     * whose handshake the agent did not see. */
+    SEQUENCE_REACH = 1 << 26,
+    MOST_STUBBORN = 3,
+    STUBBORN_REACH = 1 << 16, /* bytes: segments this near each other count as in a row */
+};
+
+static struct as_tcp *header_of(const struct packet *packet)
+{
+    return (struct as_tcp *)packet->transport;
+}
+
+static bool is_near(const struct connection *connection, uint32_t sequence)
+{
+    return sequence - connection->last_sequence + SEQUENCE_REACH <= 2U * SEQUENCE_REACH;
+}
+
+static uint32_t bare_headers(const struct packet *packet)
+{
+    return (uint32_t)(packet->transport - packet->ip) + sizeof(struct as_tcp);
+}
+
+/* NULL if there is none. */
+static as_be16 *mss_of(const struct packet *packet)
+{
+    uint8_t *option = packet_find_tcp_option(packet, AS_OPTION_MSS, MSS_OPTION_SIZE);
+    return option ? (as_be16 *)(option + 2) : NULL;
+}
+
+static struct flow_key key_of(struct as_address local, const as_be16 *local_port,
+                              struct as_address remote, const as_be16 *remote_port)
+{
+    return (struct flow_key){local, remote, as_get16(local_port), as_get16(remote_port), AS_TCP};
+}
+
+/* Writes the mark and then the segment's options, and returns their size; 0 if they do not fit. To
+ * make room it leaves out the oldest SACK block, which the peer has been told before. */
+static uint32_t marked_options(const struct packet *packet, uint8_t *options)
+{
+    struct as_mark mark = as_mark_of_size(sizeof mark);
+    const uint8_t *old = packet->transport + sizeof(struct as_tcp);
+    uint32_t size = (uint32_t)(packet->payload - old);
+    uint8_t *copy = mempcpy(options, &mark, sizeof mark);
+    if (size + sizeof mark <= AS_TCP_MAX_OPTIONS) {
+        memcpy(copy, old, size);
+        return size + sizeof mark;
+    }
+    const uint8_t *sack = packet_find_tcp_option(packet, AS_OPTION_SACK, 0);
+    if (!sack || sack[1] < 2 + 2 * SACK_BLOCK)
+        return 0;
+    const uint8_t *end = sack + sack[1];
+    memcpy(mempcpy(copy, old, (size_t)(end - SACK_BLOCK - old)), end,
+           (size_t)(packet->payload - end));
+    copy[sack + 1 - old] -= SACK_BLOCK;
+    return size + sizeof mark - SACK_BLOCK;
+}
+
+static enum fate annotate_segment(struct parcel *parcel, uint32_t mtu)
+{
+    const struct packet *packet = &parcel->packet;
+    uint32_t size = (uint32_t)(packet->payload - packet->ip) + parcel_payload_size(parcel);
+    parcel->options_size = (uint8_t)marked_options(packet, parcel->options);
+    if (parcel->options_size == 0 || size + AS_TCP_OVERHEAD > as_min(mtu, parcel->origin.mtu) ||
+        parcel_packets(parcel) > TRAIN_MAX_SEGMENTS)
+        return FATE_NO_ROOM;
+    return FATE_ANNOTATED;
+}
+
+/* A server without a stripper would hand the application the data of a SYN that has a Fast Open
+ * cookie, trailer and all. A signature would break. */
+static bool syn_must_stay_plain(const struct packet *packet)
+{
+    const uint8_t *fast_open = packet_find_tcp_option(packet, AS_OPTION_FAST_OPEN, 0);
+    return packet->payload_size || (fast_open && fast_open[1] > 2) ||
+           packet_find_tcp_option(packet, AS_OPTION_EXPERIMENT, 0) || /* Fast Open's old form */
+           packet_find_tcp_option(packet, AS_OPTION_MD5, 0) ||
+           packet_find_tcp_option(packet, AS_OPTION_AO, 0);
+}
+
+static enum fate annotate_syn(struct parcel *parcel, struct flow *flow)
+{
+    const struct packet *packet = &parcel->packet;
+    struct connection *connection = &flow->connection;
+    uint32_t sequence = as_get32(&header_of(packet)->sequence);
+    if (connection->syns == 0 || connection->first_sequence != sequence)
+        *connection =
+            (struct connection){CONNECTION_ASKED, sequence, sequence, .unsent_sequence = sequence};
+    /* The kernel's MSS tells what it knows of the route's MTU. */
+    connection->mtu = parcel->origin.mtu;
+    if (mss_of(packet))
+        connection->mtu = as_min(connection->mtu, as_get16(mss_of(packet)) + bare_headers(packet));
+    connection->syns++;
+    flow->is_open = false;
+    if (syn_must_stay_plain(packet)) {
+        connection->state = CONNECTION_PLAIN;
+        return FATE_UNSUITED;
+    }
+    /* Some firewalls drop a SYN with data, so from the third on, every other one goes plain. */
+    if (connection->state == CONNECTION_PLAIN || (connection->syns > 2 && connection->syns % 2))
+        return FATE_UNCONFIRMED;
+    return annotate_segment(parcel, connection->mtu);
+}
+
+/* Takes the FIN from a segment with data, and sends it after. Bytes lost from a FIN's segment would
+ * never be sent again. */
+static void split_off_fin(struct batch *batch, struct parcel *data, uint32_t mtu)
+{
+    struct packet *packet = &data->packet;
+    uint8_t *space = batch_space(batch);
+    struct packet bare = packet_copy_headers(packet, data->frame.data, space);
+    as_put32(&header_of(&bare)->sequence,
+             as_get32(&header_of(packet)->sequence) + packet->payload_size);
+    packet_set_checksums(&bare);
+    struct parcel *fin = batch_add(batch, data->origin, packet_frame(&bare, space).size, 0);
+    fin->fate = annotate_segment(fin, mtu);
+
+    uint8_t flags = header_of(packet)->flags & (uint8_t)~AS_TCP_FIN;
+    packet_overwrite(packet, &header_of(packet)->flags, &flags, sizeof flags);
+}
+
+/* For keepalive.c. */
+static void remember(struct flow *flow, const struct parcel *parcel)
+{
+    const struct as_tcp *tcp = header_of(&parcel->packet);
+    struct connection *connection = &flow->connection;
+    connection->acknowledged = as_get32(&tcp->acknowledged);
+    connection->link = *(const struct as_ethernet *)parcel->frame.data;
+    connection->tag = parcel->origin.tag;
+    connection->quiet_rounds = 0;
+    flow->is_open &= !(tcp->flags & (AS_TCP_FIN | AS_TCP_RST));
+}
+
+/* A path that reshapes annotated segments loses them every time. So from its third try on, every
+ * other copy of a segment goes plain; and after a few such segments in a row, all the rest. */
+static bool needs_plain_try(struct connection *connection, uint32_t sequence, uint32_t size)
+{
+    if (size == 0)
+        return false;
+    if ((int32_t)(sequence - connection->unsent_sequence) >= 0) {
+        connection->unsent_sequence = sequence + size;
+        return false;
+    }
+    if (sequence != connection->repeated_sequence) {
+        if ((int32_t)(sequence - connection->repeated_sequence) > STUBBORN_REACH)
+            connection->stubborn = 0;
+        connection->repeated_sequence = sequence;
+        connection->repeats = 0;
+    }
+    if (++connection->repeats == 2 && ++connection->stubborn == MOST_STUBBORN)
+        connection->state = CONNECTION_PLAIN;
+    return connection->repeats % 2 == 0;
+}
+
+enum fate annotate_tcp(struct annotator *annotator, struct parcel *parcel)
+{
+    const struct packet *packet = &parcel->packet;
+    const struct as_tcp *tcp = header_of(packet);
+    struct flow_key key =
+        key_of(packet_source(packet), &tcp->source, packet_destination(packet), &tcp->destination);
+    if (tcp->flags & AS_TCP_SYN)
+        return tcp->flags & AS_TCP_ACK ? FATE_UNSUITED
+                                       : annotate_syn(parcel, flows_get(&annotator->flows, &key));
+
+    struct flow *flow = flows_find(&annotator->flows, &key);
+    uint32_t sequence = as_get32(&tcp->sequence);
+    if (!flow || !is_near(&flow->connection, sequence))
+        return FATE_UNCONFIRMED;
+    struct connection *connection = &flow->connection;
+    connection->last_sequence = sequence;
+    remember(flow, parcel);
+    if (connection->state != CONNECTION_CONFIRMED)
+        return FATE_UNCONFIRMED;
+    if (needs_plain_try(connection, sequence, packet->payload_size))
+        return FATE_RETRIED;
+    if (tcp->flags & AS_TCP_FIN && packet->payload_size)
+        split_off_fin(&annotator->batch, parcel, connection->mtu);
+    return annotate_segment(parcel, connection->mtu);
+}
+
+bool learn_connection_mtu(struct annotator *annotator, const struct too_big *news)
+{
+    struct flow *flow = flows_find(&annotator->flows, &news->key);
+    if (!flow || flow->connection.state != CONNECTION_CONFIRMED ||
+        !is_near(&flow->connection, news->sequence))
+        return false;
+    flow->connection.mtu = as_min(flow->connection.mtu, news->mtu);
+    return true;
+}
+
+static bool is_confirmed(const struct packet *packet)
+{
+    const struct as_confirmation *confirmation =
+        (const struct as_confirmation *)packet_find_tcp_option(packet, AS_OPTION_EXPERIMENT,
+                                                               sizeof *confirmation);
+    return confirmation && as_is_mark(&confirmation->mark, sizeof *confirmation) &&
+           confirmation->version == AS_TRAILER_VERSION &&
+           as_get16(&confirmation->schemes) >> AS_SCHEME_SYMMETRIC & 1;
+}
+
+/* Lowers the segment size that the kernel will send, so that each has room for its trailer. */
+static void lower_mss(struct packet *packet, uint32_t mtu)
+{
+    as_be16 *field = mss_of(packet), lowered;
+    if (!field)
+        return;
+    uint32_t largest = as_min(as_get16(field) + bare_headers(packet), mtu);
+    if (largest < bare_headers(packet) + LEAST_MSS + AS_TCP_OVERHEAD)
+        return;
+    as_put16(&lowered, (uint16_t)(largest - bare_headers(packet) - AS_TCP_OVERHEAD));
+    packet_overwrite(packet, field, &lowered, sizeof lowered);
+}
+
+void learn_from_syn_ack(struct annotator *annotator, struct packet *packet)
+{
+    const struct as_tcp *tcp = header_of(packet);
+    struct flow_key key =
+        key_of(packet_destination(packet), &tcp->destination, packet_source(packet), &tcp->source);
+    struct flow *flow = flows_find(&annotator->flows, &key);
+    if (!flow || flow->connection.state == CONNECTION_PLAIN)
+        return;
+    /* Only a host that saw the SYN knows its number. One that acknowledges the trailer too took it
+     * for data: the kernel will reset that, and its next SYN goes plain. */
+    uint32_t taken = as_get32(&tcp->acknowledged) - flow->connection.first_sequence - 1;
+    if (taken > sizeof(struct as_trailer))
+        return;
+    if (flow->connection.state == CONNECTION_ASKED) {
+        flow->is_open = taken == 0 && is_confirmed(packet);
+        flow->connection.state = flow->is_open ? CONNECTION_CONFIRMED : CONNECTION_PLAIN;
+    }
+    if (flow->connection.state == CONNECTION_CONFIRMED)
+        lower_mss(packet, flow->connection.mtu);
+}

@@ -1,0 +1,68 @@
+#include "agent/path/annotator.h"
+
+#include "lib/packet/edit.h"
+
+enum {
+    LEAST_MTU_IPV4 = 576,
+    LEAST_MTU_IPV6 = 1280,
+    QUOTED_AT_LEAST = 8, /* bytes of the transport header: the ports, and TCP's sequence */
+};
+
+/* The stripper sees fragments one by one, and would miss the trailer. */
+static bool stays_whole(const struct packet *packet)
+{
+    return packet->version == 6 ||
+           as_get16(&((const struct as_ipv4 *)packet->ip)->fragment) & AS_IPV4_DONT_FRAGMENT;
+}
+
+void annotator_outbound(struct annotator *annotator, struct parcel *parcel, uint64_t now_ms)
+{
+    const struct packet *packet = &parcel->packet;
+    if (packet_can_carry_trailer(packet) && stays_whole(packet))
+        parcel->fate = packet->protocol == AS_TCP ? annotate_tcp(annotator, parcel)
+                                                  : annotate_datagram(annotator, parcel, now_ms);
+}
+
+/* Anyone can send such a message, so it touches only the flow that it quotes, and within limits.
+ * The kernel's TCP is told a smaller MTU, which leaves room. Datagrams keep their size, and those
+ * with no room go plain. */
+static void learn_from_too_big(struct annotator *annotator, struct packet *message, uint64_t now_ms)
+{
+    struct as_icmp *icmp = (struct as_icmp *)message->transport;
+    size_t ip_size = (size_t)(message->transport - message->ip);
+    struct packet quoted;
+    if (message->payload_size < ip_size + QUOTED_AT_LEAST ||
+        !packet_parse(&quoted, LINK_RAW, (struct frame){message->payload, message->payload_size}))
+        return;
+    const struct as_tcp *tcp = (const struct as_tcp *)(message->payload + ip_size);
+    uint32_t mtu = as_get16(&icmp->value);
+    uint32_t least = message->version == 4 ? LEAST_MTU_IPV4 : LEAST_MTU_IPV6;
+    struct too_big news = {{packet_source(&quoted), packet_destination(&quoted),
+                            as_get16(&tcp->source), as_get16(&tcp->destination), quoted.protocol},
+                           as_get32(&tcp->sequence),
+                           mtu < least ? least : mtu};
+    if (quoted.protocol != AS_TCP) {
+        learn_service_mtu(annotator, &news, now_ms);
+    } else if (learn_connection_mtu(annotator, &news) && mtu > least) {
+        as_be16 lowered;
+        as_put16(&lowered,
+                 (uint16_t)(mtu - AS_TCP_OVERHEAD < least ? least : mtu - AS_TCP_OVERHEAD));
+        packet_overwrite(message, &icmp->value, &lowered, sizeof lowered);
+    }
+}
+
+bool annotator_inbound(struct annotator *annotator, struct frame frame, uint64_t now_ms)
+{
+    struct packet packet;
+    if (!packet_parse(&packet, LINK_ETHERNET, frame) || !packet.transport ||
+        packet.protocol == AS_UDP)
+        return true;
+    const struct as_icmp *icmp = (const struct as_icmp *)packet.transport;
+    if (packet.protocol == AS_TCP)
+        learn_from_syn_ack(annotator, &packet);
+    else if (as_icmp_is_too_big(packet.protocol, icmp))
+        learn_from_too_big(annotator, &packet, now_ms);
+    else if (as_icmp_is_echo_reply(packet.protocol, icmp))
+        return !learn_from_echo_reply(annotator, &packet, now_ms);
+    return true;
+}

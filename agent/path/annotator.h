@@ -1,0 +1,42 @@
+/* Decides which steered packets get a trailer. The rule is never to corrupt a stream: a packet is
+ * annotated only if the far end has shown that it will strip it, and if it will arrive in one
+ * piece. All others go on unchanged. */
+#ifndef AGENT_PATH_ANNOTATOR_H
+#define AGENT_PATH_ANNOTATOR_H
+
+#include "agent/path/batch.h"
+#include "agent/path/flows.h"
+
+struct annotator {
+    struct batch batch;
+    struct flows flows;
+};
+
+/* Decides the fate of the batch's newest parcel, and may add others. `now_ms` never steps back. */
+void annotator_outbound(struct annotator *annotator, struct parcel *parcel, uint64_t now_ms);
+
+/* Learns from a frame, and may edit it in place. False if it was for the agent alone. */
+bool annotator_inbound(struct annotator *annotator, struct frame frame, uint64_t now_ms);
+
+/* The rest is shared with annotate_tcp.c and annotate_datagram.c. */
+
+enum fate annotate_tcp(struct annotator *annotator, struct parcel *parcel);
+enum fate annotate_datagram(struct annotator *annotator, struct parcel *parcel, uint64_t now_ms);
+void learn_from_syn_ack(struct annotator *annotator, struct packet *packet);
+
+/* What a too-big message says of a packet that was sent. */
+struct too_big {
+    struct flow_key key;
+    uint32_t sequence; /* for TCP */
+    uint32_t mtu;
+};
+
+/* False unless it was a segment of an annotated connection. */
+bool learn_connection_mtu(struct annotator *annotator, const struct too_big *news);
+void learn_service_mtu(struct annotator *annotator, const struct too_big *news, uint64_t now_ms);
+
+/* False if the packet is no answer to a probe of this agent's. */
+bool learn_from_echo_reply(struct annotator *annotator, const struct packet *packet,
+                           uint64_t now_ms);
+
+#endif

@@ -1,0 +1,68 @@
+/* Outbound frames that wait for their trailers, so that one call to the module serves them all. */
+#ifndef AGENT_PATH_BATCH_H
+#define AGENT_PATH_BATCH_H
+
+#include <assayer/confirm.h>
+
+#include "agent/path/account.h"
+#include "agent/path/shipment.h"
+
+/* A batch is full at any of the first three. Until then it has room for one more frame, and for
+ * all that the annotator may send with it. */
+enum {
+    BATCH_PARCELS = 64,
+    BATCH_PACKETS = 256,
+    BATCH_BYTES = 60000,
+    BATCH_ADDED = 3, /* a frame and two probes */
+};
+
+/* Where a frame was taken. */
+struct origin {
+    struct account *account;
+    uint16_t tag;
+    uint32_t mtu; /* of the interface */
+};
+
+struct parcel {
+    struct origin origin;
+    struct frame frame;
+    struct packet packet;  /* `transport` is NULL if it was not understood */
+    uint16_t segment_size; /* 0 unless it is a train */
+    bool is_probe;         /* not the kernel's: never counted, and never sent plain */
+    enum fate fate;
+    /* The TCP options that go with a trailer. */
+    uint8_t options_size, options[AS_TCP_MAX_OPTIONS];
+};
+
+struct batch {
+    struct shipper shipper;
+    size_t parcel_count, packet_count, size;
+    struct parcel parcels[BATCH_PARCELS + BATCH_ADDED];
+    struct traffic_packet packets[BATCH_PACKETS + TRAIN_MAX_SEGMENTS + BATCH_ADDED];
+    struct as_trailer trailers[BATCH_PACKETS + TRAIN_MAX_SEGMENTS + BATCH_ADDED];
+    uint8_t bytes[BATCH_BYTES + BATCH_ADDED * (MAX_FRAME + AS_TCP_OVERHEAD)];
+};
+
+bool batch_is_full(const struct batch *batch);
+
+/* Where the next frame is to be put, and how it is then added. Its fate is the caller's to set. */
+uint8_t *batch_space(struct batch *batch);
+struct parcel *batch_add(struct batch *batch, struct origin origin, uint32_t size,
+                         uint16_t segment_size);
+
+/* Annotates those that are meant to be, and ships all in their order. */
+void batch_flush(struct batch *batch, uint64_t now_ms);
+
+/* How many packets it is on the wire. */
+static inline uint32_t parcel_packets(const struct parcel *parcel)
+{
+    return parcel->segment_size ? (parcel->packet.payload_size - 1) / parcel->segment_size + 1 : 1;
+}
+
+/* Of the first of them. */
+static inline uint32_t parcel_payload_size(const struct parcel *parcel)
+{
+    return parcel->segment_size ? parcel->segment_size : parcel->packet.payload_size;
+}
+
+#endif

@@ -1,0 +1,24 @@
+/* Keeps the steering on the interfaces that the routes to the sites go through. */
+#ifndef AGENT_PATH_LINKS_H
+#define AGENT_PATH_LINKS_H
+
+#include "agent/path/steering.h"
+
+enum {
+    LINKS_PREFIXES_TRIED = 256, /* for each site, evenly spread */
+};
+
+/* How one site is reached. */
+struct reach {
+    uint32_t links;        /* bit N: the steering's link N */
+    struct error obstacle; /* why all or some of its packets are not steered; or empty */
+    uint64_t signature;    /* changes with the routes, their sources and their carriers */
+};
+
+/* Attaches to what the site needs: to the interface `only`, unless that is empty. */
+struct reach links_reach(struct steering *steering, const struct policy *policy, const char *only);
+
+/* Detaches from all links but these. */
+void links_keep(struct steering *steering, uint32_t links);
+
+#endif

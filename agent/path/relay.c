@@ -1,0 +1,91 @@
+#include "agent/path/relay.h"
+
+#include "agent/path/keepalive.h"
+#include "lib/base/clock.h"
+#include "lib/daemon/daemon.h"
+
+enum {
+    BATCHES_PER_TURN = 16, /* so that a transfer cannot keep a command or a signal waiting */
+};
+
+static void take(struct relay *relay, const struct arrival *arrival, uint64_t now_ms)
+{
+    struct annotator *annotator = &relay->annotator;
+    if (arrival->tag & TAG_INBOUND) {
+        if (annotator_inbound(annotator, arrival->frame, now_ms))
+            tap_write(&relay->steering.tap,
+                      &(struct shipment){.tag = arrival->tag, .start = arrival->frame});
+        return;
+    }
+    struct origin origin = {&relay->accounts[arrival->tag & TAG_SITE_MASK], arrival->tag,
+                            (uint32_t)relay->steering.links[tag_link(arrival->tag)].mtu};
+    annotator_outbound(
+        annotator, batch_add(&annotator->batch, origin, arrival->frame.size, arrival->segment_size),
+        now_ms);
+}
+
+/* False once the TAP is empty. */
+static bool relay_batch(struct relay *relay)
+{
+    struct batch *batch = &relay->annotator.batch;
+    uint64_t now_ms = clock_steady_ms();
+    bool more = true;
+    for (int i = 0; more && i < BATCH_PARCELS && !batch_is_full(batch); i++) {
+        struct arrival arrival;
+        more = tap_read(&relay->steering.tap, batch_space(batch), &arrival);
+        if (more && arrival.tag)
+            take(relay, &arrival, now_ms);
+    }
+    relay->steering.state->waiting_since_ns = 0;
+    batch_flush(batch, now_ms);
+    return more;
+}
+
+static void on_readable(evutil_socket_t fd, short events, void *context)
+{
+    (void)fd;
+    (void)events;
+    struct relay *relay = context;
+    for (int i = 0; i < BATCHES_PER_TURN && relay_batch(relay); i++)
+        continue;
+    if (relay->round && !evtimer_pending(relay->round, NULL))
+        evtimer_add(relay->round, &relay->round_time);
+}
+
+static void on_round(evutil_socket_t fd, short events, void *context)
+{
+    (void)fd;
+    (void)events;
+    struct relay *relay = context;
+    if (keepalive_round(&relay->annotator.flows, &relay->annotator.batch.shipper))
+        evtimer_add(relay->round, &relay->round_time);
+}
+
+static void write_to(void *tap, const struct shipment *shipment)
+{
+    tap_write(tap, shipment);
+}
+
+bool relay_start(struct relay *relay, struct event_base *loop, uint32_t id, uint64_t keepalive_ms,
+                 struct error *error)
+{
+    struct steering *steering = &relay->steering;
+    if (!steering_start(steering, id, error)) {
+        steering_stop(steering);
+        return false;
+    }
+    relay->annotator.batch.shipper = (struct shipper){write_to, &steering->tap};
+    relay->readable = daemon_watch(loop, steering->tap.fd, on_readable, relay);
+    /* A connection that falls silent just after a round is nudged two rounds later. */
+    relay->round_time = daemon_interval(keepalive_ms / 2);
+    relay->round = keepalive_ms ? daemon_timer(loop, on_round, relay) : NULL;
+    return true;
+}
+
+void relay_stop(struct relay *relay)
+{
+    event_free(relay->readable);
+    if (relay->round)
+        event_free(relay->round);
+    steering_stop(&relay->steering);
+}

@@ -1,0 +1,24 @@
+/* The agent's packet loop: from the TAP, through the annotator, and back. */
+#ifndef AGENT_PATH_RELAY_H
+#define AGENT_PATH_RELAY_H
+
+#include <event2/event.h>
+
+#include "agent/path/annotator.h"
+#include "agent/path/steering.h"
+
+struct relay {
+    struct steering steering;
+    struct account accounts[AS_MAX_AGENT_SITES];
+    struct event *readable, *round;
+    struct timeval round_time; /* of keepalive.h */
+    struct annotator annotator;
+};
+
+/* `relay` is all zero. No connection stays silent for longer than `keepalive_ms`, unless that is 0.
+ */
+bool relay_start(struct relay *relay, struct event_base *loop, uint32_t id, uint64_t keepalive_ms,
+                 struct error *error);
+void relay_stop(struct relay *relay);
+
+#endif

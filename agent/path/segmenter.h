@@ -1,0 +1,20 @@
+/* A veth pair with no offloads. A train that is sent into its near end comes out of the far end as
+ * segments, with their checksums, so the agent needs one write a train. */
+#ifndef AGENT_PATH_SEGMENTER_H
+#define AGENT_PATH_SEGMENTER_H
+
+#include <net/if.h>
+#include <stdint.h>
+
+#include "lib/base/error.h"
+
+struct segmenter {
+    char name[IF_NAMESIZE];
+    int near, far; /* by index; 0 if it is not open */
+};
+
+/* Takes the place of the one that a killed agent with the same `id` left. */
+bool segmenter_open(struct segmenter *segmenter, uint32_t id, struct error *error);
+void segmenter_close(struct segmenter *segmenter);
+
+#endif

@@ -1,0 +1,38 @@
+/* What steer.bpf.c and the agent share. */
+#ifndef AGENT_PATH_STEER_H
+#define AGENT_PATH_STEER_H
+
+#include <assayer/bytes.h>
+#include <assayer/limits.h>
+
+enum {
+    STEER_LINKS = 16,
+    STEER_PATIENCE_MS = 500, /* an agent that reads nothing for so long gets nothing more */
+};
+
+/* On the TAP, a frame has a VLAN tag that says where it was taken. */
+enum {
+    TAG_SITE_MASK = AS_MAX_AGENT_SITES - 1,
+    TAG_LINK_SHIFT = 3,
+    TAG_INBOUND = 1 << 7,
+    TAG_STEERED = 1 << 8,
+    TAG_TRAILERS = 1 << 9, /* set by the agent: a train that has a trailer after each segment */
+};
+
+_Static_assert(AS_MAX_AGENT_SITES == 1 << TAG_LINK_SHIFT, "the site's bits");
+_Static_assert(STEER_LINKS << TAG_LINK_SHIFT == TAG_INBOUND, "the link's bits");
+
+AS_INLINE uint32_t tag_link(uint32_t tag)
+{
+    return tag >> TAG_LINK_SHIFT & (STEER_LINKS - 1);
+}
+
+/* In memory that both see. Times are by the boot clock. */
+struct steer_state {
+    uint64_t lease_ns[AS_MAX_AGENT_SITES]; /* a site's packets are steered until then */
+    uint64_t waiting_since_ns;             /* the agent zeroes this whenever it reads */
+    uint64_t knocked_ns;
+    uint32_t links[STEER_LINKS]; /* interfaces, by index; 0: none */
+};
+
+#endif

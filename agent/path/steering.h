@@ -1,0 +1,36 @@
+/* Loads steer.bpf.c, with its TAP and its segmenter, and keeps it on the right interfaces. */
+#ifndef AGENT_PATH_STEERING_H
+#define AGENT_PATH_STEERING_H
+
+#include "agent/path/segmenter.h"
+#include "agent/path/steer.h"
+#include "agent/path/tap.h"
+#include "lib/bpf/hooks.h"
+
+struct steering {
+    struct steer_bpf *bpf;
+    volatile struct steer_state *state;
+    struct tap tap;
+    struct segmenter segmenter;
+    struct error no_segmenter; /* why; empty if there is one */
+    uint32_t handle;
+    struct interface links[STEER_LINKS]; /* as in `state` */
+    size_t next_link;
+};
+
+/* Agents with different ids can share an interface. One takes the place of what a dead agent with
+ * its id left. Nothing is steered until there are links, prefixes and a lease. */
+bool steering_start(struct steering *steering, uint32_t id, struct error *error);
+/* Also after a failed start. */
+void steering_stop(struct steering *steering);
+
+/* Goes on an interface, or takes up its new MTU. */
+bool steering_attach(struct steering *steering, struct interface interface, struct error *error);
+void steering_detach(struct steering *steering, size_t link);
+
+void steering_forget_prefixes(struct steering *steering);
+/* An address stays with the site that claimed it first. Returns the number of prefixes that are
+ * left out for that, or for lack of room. */
+size_t steering_claim(struct steering *steering, uint8_t site, const struct policy *policy);
+
+#endif

@@ -1,0 +1,223 @@
+/* Sites come, change and go while the agent runs. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "agent/agent.h"
+#include "lib/base/log.h"
+#include "lib/daemon/control.h"
+
+/* AS_MAX_AGENT_SITES if there is none. A NULL name finds a free number. */
+static size_t number_of(const struct agent *agent, const char *name)
+{
+    for (size_t number = 0; number < AS_MAX_AGENT_SITES; number++) {
+        const struct site *site = agent->sites[number];
+        if (name ? site && !site->is_leaving && strcmp(site->membership.files.name, name) == 0
+                 : !site)
+            return number;
+    }
+    return AS_MAX_AGENT_SITES;
+}
+
+static void discard(struct agent *agent, size_t number)
+{
+    struct site *site = agent->sites[number];
+    agent->relay.accounts[number] = (struct account){0};
+    agent->sites[number] = NULL;
+    keeper_free(site->renewer.attester.keeper);
+    policy_free(site->policy);
+    policy_free(site->spare_policy);
+    free(site);
+}
+
+static void leave(struct site *site)
+{
+    log_info("%s: left", site->membership.files.name);
+    site->is_leaving = true;
+    renewer_ask_to_stop(&site->renewer);
+}
+
+/* Its expiry is the verifier's to judge, since this machine's clock may be wrong. */
+static struct policy *read_policy(const struct membership *membership, struct error *error)
+{
+    *error = membership->fault;
+    return error->text[0]
+               ? NULL
+               : policy_load(membership->files.policy, membership->files.owner, 0, error);
+}
+
+/* These two take both copies of the policy if they succeed. */
+static bool add(struct agent *agent, const struct membership *membership, struct policy *copies[2],
+                struct error *error)
+{
+    size_t number = number_of(agent, NULL);
+    if (number == AS_MAX_AGENT_SITES)
+        return fail(error, "an agent serves at most %d sites", AS_MAX_AGENT_SITES);
+    struct keeper *keeper = tier_new_keeper(&agent->tier, membership->files.name, copies[0], error);
+    if (!keeper)
+        return false;
+    struct site *site = agent->sites[number] = must_allocate(1, sizeof *site);
+    *site =
+        (struct site){*membership, copies[0], copies[1],
+                      .renewer = {&site->membership, &agent->relay.steering.state->lease_ns[number],
+                                  agent->news, .attester = {.tpm = &agent->tpm, .keeper = keeper}}};
+    agent->relay.accounts[number].keeper = keeper;
+    return true;
+}
+
+static void update(struct site *site, struct policy *copies[2])
+{
+    log_info("%s: has policy %" PRIu64, site->membership.files.name, copies[0]->serial);
+    policy_free(site->policy);
+    site->policy = copies[0];
+    renewer_set_policy(&site->renewer, copies[1]);
+}
+
+/* Whether its renewer and its keeper can go on with the new files. */
+static bool is_same_site(const struct agent *agent, const struct site *site,
+                         const struct membership *membership, const struct policy *policy)
+{
+    return span_equal(SPAN_OF(site->policy->site), SPAN_OF(policy->site)) &&
+           strcmp(site->membership.source, membership->source) == 0 &&
+           tier_has_minivisor(&agent->tier, policy, &(struct error){""}) ==
+               (keeper_tier(site->renewer.attester.keeper) == AS_TIER_MINIVISOR);
+}
+
+/* Sets `changed` if its prefixes may have. */
+static bool load(struct agent *agent, const struct membership *membership, bool *changed,
+                 struct error *error)
+{
+    size_t number = number_of(agent, membership->files.name);
+    struct site *site = number < AS_MAX_AGENT_SITES ? agent->sites[number] : NULL;
+    struct policy *copies[2] = {read_policy(membership, error)};
+    bool is_same = site && copies[0] && is_same_site(agent, site, membership, copies[0]);
+    if (is_same && span_equal(SPAN_OF(site->policy->signature), SPAN_OF(copies[0]->signature))) {
+        policy_free(copies[0]);
+        return true;
+    }
+    copies[1] = copies[0] ? read_policy(membership, error) : NULL;
+    *changed |= copies[1] != NULL;
+    if (copies[1] && is_same) {
+        update(site, copies);
+        return true;
+    }
+    if (copies[1] && site)
+        leave(site);
+    if (copies[1] && add(agent, membership, copies, error))
+        return true;
+    policy_free(copies[0]);
+    policy_free(copies[1]);
+    return false;
+}
+
+/* Meanwhile packets go plain, for the moment that this takes. */
+static void claim_prefixes(struct agent *agent, const struct memberships *list)
+{
+    steering_forget_prefixes(&agent->relay.steering);
+    for (size_t i = 0; i < list->count; i++) {
+        const char *name = list->items[i].files.name;
+        size_t number = number_of(agent, name);
+        if (number == AS_MAX_AGENT_SITES || memberships_find(list, name) != &list->items[i])
+            continue;
+        struct site *site = agent->sites[number];
+        site->left_out = steering_claim(&agent->relay.steering, (uint8_t)number, site->policy);
+        if (site->left_out)
+            log_warning("%s: %zu of its prefixes are left out: an earlier site has them, or there "
+                        "are over %d in all",
+                        name, site->left_out, AS_MAX_PREFIXES);
+    }
+}
+
+/* True if any has begun to leave. */
+static bool see_off(struct agent *agent, const struct memberships *list)
+{
+    bool any = false;
+    for (size_t number = 0; number < AS_MAX_AGENT_SITES; number++) {
+        struct site *site = agent->sites[number];
+        if (site && site->renewer.has_ended) {
+            renewer_stop(&site->renewer);
+            discard(agent, number);
+        } else if (site && !site->is_leaving &&
+                   !memberships_find(list, site->membership.files.name)) {
+            leave(site);
+            any = true;
+        }
+    }
+    return any;
+}
+
+static void note_fault(struct agent *agent, const char *name, const struct error *fault)
+{
+    log_warning("%s: %s", name, fault->text);
+    json_object_set_new(agent->faults, name, control_text(fault->text));
+}
+
+bool sites_load(struct agent *agent, struct error *error)
+{
+    struct memberships list;
+    bool ok = agent_config_list_sites(&agent->config, &list, error);
+    if (ok) {
+        bool changed = see_off(agent, &list);
+        json_object_clear(agent->faults);
+        for (const struct membership *item = list.items; item < list.items + list.count; item++) {
+            struct error fault = {"a site that was joined has this name too, and is not served"};
+            if (memberships_find(&list, item->files.name) != item ||
+                !load(agent, item, &changed, &fault))
+                note_fault(agent, item->files.name, &fault);
+        }
+        if (changed)
+            claim_prefixes(agent, &list);
+        sites_follow_routes(agent);
+    }
+    free(list.items);
+    return ok;
+}
+
+void sites_start(struct agent *agent)
+{
+    for (size_t number = 0; number < AS_MAX_AGENT_SITES; number++) {
+        struct site *site = agent->sites[number];
+        if (!site || !site->spare_policy)
+            continue;
+        struct error error;
+        bool started = renewer_start(&site->renewer, site->spare_policy, &error);
+        site->spare_policy = NULL;
+        if (!started) {
+            note_fault(agent, site->membership.files.name, &error);
+            discard(agent, number);
+        }
+    }
+}
+
+void sites_follow_routes(struct agent *agent)
+{
+    uint32_t links = 0;
+    for (size_t number = 0; number < AS_MAX_AGENT_SITES; number++) {
+        struct site *site = agent->sites[number];
+        if (!site || site->is_leaving)
+            continue;
+        struct reach reach =
+            links_reach(&agent->relay.steering, site->policy, agent->config.interface);
+        if (reach.obstacle.text[0] && strcmp(reach.obstacle.text, site->reach.obstacle.text) != 0)
+            log_warning("%s: %s", site->membership.files.name, reach.obstacle.text);
+        if (reach.signature != site->reach.signature && !site->spare_policy)
+            renewer_hurry(&site->renewer);
+        site->reach = reach;
+        links |= reach.links;
+    }
+    links_keep(&agent->relay.steering, links);
+}
+
+void sites_stop(struct agent *agent)
+{
+    links_keep(&agent->relay.steering, 0); /* first, since a renewer may take seconds to stop */
+    for (size_t number = 0; number < AS_MAX_AGENT_SITES; number++)
+        if (agent->sites[number] && !agent->sites[number]->spare_policy)
+            renewer_ask_to_stop(&agent->sites[number]->renewer);
+    for (size_t number = 0; number < AS_MAX_AGENT_SITES; number++) {
+        if (agent->sites[number] && !agent->sites[number]->spare_policy)
+            renewer_stop(&agent->sites[number]->renewer);
+        if (agent->sites[number])
+            discard(agent, number);
+    }
+}

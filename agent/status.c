@@ -1,0 +1,180 @@
+#include <string.h>
+
+#include "agent/agent.h"
+#include "lib/base/clock.h"
+#include "lib/base/hex.h"
+#include "lib/daemon/control.h"
+
+enum {
+    RECENT_MS = 60000,
+};
+
+#define FATE_WORDS(symbol, name, why) {name, why},
+static const struct {
+    const char *name, *why;
+} fate_words[] = {FATES(FATE_WORDS)};
+
+static void put_text(json_t *object, const char *key, const char *text)
+{
+    if (text && *text)
+        json_object_set_new(object, key, control_text(text));
+}
+
+static json_t *time_text(uint32_t unix_seconds)
+{
+    char text[32];
+    struct tm parts;
+    strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&(time_t){unix_seconds}, &parts));
+    return json_string(text);
+}
+
+/* The largest count that has this code. */
+static json_int_t count_of(uint8_t code)
+{
+    uint64_t count = 0;
+    for (uint64_t bit = UINT64_C(1) << 62; bit; bit >>= 1)
+        if (as_digest_encode(count | bit) <= code)
+            count |= bit;
+    return (json_int_t)count;
+}
+
+/* What the last trailer said, less what has run out since. */
+static struct as_digest digest_now(const struct account *account, uint64_t now_ms)
+{
+    struct as_digest digest = account->digest;
+    uint64_t age_ms = now_ms - account->last_ms[FATE_ANNOTATED];
+    if (age_ms > (uint64_t)METER_TICKS * METER_TICK_MS)
+        digest.packets = digest.bytes = 0;
+    if (age_ms > METER_SECONDS * MS_PER_SECOND)
+        digest.destinations = 0;
+    return digest;
+}
+
+static const char *class_of(const struct policy *policy, uint8_t tier, struct as_digest digest)
+{
+    if (digest.destinations > as_digest_encode(policy->spreaders.destinations))
+        return "spreader";
+    for (const struct traffic_class *class = policy->classes;
+         class < policy->classes + policy->class_count; class ++)
+        if ((tier & AS_TIER_MASK) >= class->tier &&
+            digest.packets <= as_digest_encode(class->packets) &&
+            digest.bytes <= as_digest_encode(class->bytes) &&
+            digest.destinations <= as_digest_encode(class->destinations))
+            return class->name;
+    return "legacy";
+}
+
+static json_t *token_status(const struct site *site, const struct standing *standing,
+                            struct as_digest digest, uint64_t now_ms)
+{
+    const struct as_token *token = &standing->token;
+    return json_pack("{ss ss si so sI s{sI sI sI} ss}", "tier", as_tier_name(token->tier), "sender",
+                     HEX_OF(token->sender), "key-id", as_get16(&token->key_id), "token-expires",
+                     time_text(as_get32(&token->expiry)), "token-seconds-left",
+                     (json_int_t)((standing->until_ms - now_ms) / MS_PER_SECOND), "rates",
+                     "packets-a-second", count_of(digest.packets), "bytes-a-second",
+                     count_of(digest.bytes), "destinations-a-minute", count_of(digest.destinations),
+                     "class", class_of(site->policy, token->tier, digest));
+}
+
+/* Empty if nothing goes plain, or has of late. */
+static struct error why_plain(const struct site *site, const struct standing *standing,
+                              const struct account *account, uint64_t now_ms)
+{
+    struct error why = site->reach.obstacle;
+    if (why.text[0] && !site->reach.links)
+        return why;
+    if (now_ms >= standing->until_ms) {
+        error_set(&why, "there is no token%s%s", standing->problem.text[0] ? ": " : " yet",
+                  standing->problem.text);
+        return why;
+    }
+    int last = FATE_ANNOTATED + 1;
+    for (int fate = last; fate < FATE_COUNT; fate++)
+        last = account->last_ms[fate] > account->last_ms[last] ? fate : last;
+    if (account->fates[last] && now_ms < account->last_ms[last] + RECENT_MS)
+        error_set(&why, "some packets, last %u s ago: %s",
+                  (unsigned)((now_ms - account->last_ms[last]) / MS_PER_SECOND),
+                  fate_words[last].why);
+    else if (site->left_out)
+        error_set(&why, "an earlier site has %zu of its prefixes", site->left_out);
+    return why;
+}
+
+static json_t *site_status(struct site *site, const struct account *account)
+{
+    struct standing standing = renewer_standing(&site->renewer);
+    uint64_t now_ms = clock_steady_ms();
+    bool has_token = now_ms < standing.until_ms;
+    json_t *status =
+        json_pack("{ss}", "state", has_token && site->reach.links ? "annotating" : "plain");
+    put_text(status, "why-plain", why_plain(site, &standing, account, now_ms).text);
+    if (has_token)
+        json_object_update_new(status,
+                               token_status(site, &standing, digest_now(account, now_ms), now_ms));
+    put_text(status, "problem", standing.problem.text);
+    put_text(status, "source", site->membership.source);
+    json_t *packets = json_object();
+    for (int fate = 0; fate < FATE_COUNT; fate++)
+        json_object_set_new(packets, fate_words[fate].name,
+                            json_integer((json_int_t)account->fates[fate]));
+    json_object_update_new(
+        status, json_pack("{ss sI sI sI so}", "owner", HEX_OF(site->policy->site), "policy-serial",
+                          (json_int_t)site->policy->serial, "tokens", (json_int_t)standing.tokens,
+                          "failures", (json_int_t)standing.failures, "packets", packets));
+    return status;
+}
+
+static json_t *sites_status(struct agent *agent)
+{
+    json_t *sites = json_object(), *fault;
+    for (size_t number = 0; number < AS_MAX_AGENT_SITES; number++) {
+        struct site *site = agent->sites[number];
+        if (site && !site->is_leaving)
+            json_object_set_new(sites, site->membership.files.name,
+                                site_status(site, &agent->relay.accounts[number]));
+    }
+    const char *name;
+    json_object_foreach (agent->faults, name, fault) {
+        if (!json_object_get(sites, name))
+            json_object_set_new(sites, name,
+                                json_pack("{ss sO}", "state", "plain", "why-plain", fault));
+        json_object_set(json_object_get(sites, name), "fault", fault);
+    }
+    return sites;
+}
+
+/* "in use", or why not. */
+static struct error minivisor_status(const struct agent *agent)
+{
+    struct error status = {"no site uses it"};
+    tier_has_minivisor(&agent->tier, NULL, &status);
+    for (size_t number = 0; number < AS_MAX_AGENT_SITES; number++)
+        if (agent->sites[number] &&
+            tier_has_minivisor(&agent->tier, agent->sites[number]->policy, &status))
+            return (struct error){"in use"};
+    return status;
+}
+
+static json_t *interface_names(const struct steering *steering)
+{
+    char names[STEER_LINKS * (IF_NAMESIZE + 2)] = "", *end = names, name[IF_NAMESIZE];
+    for (size_t link = 0; link < STEER_LINKS; link++)
+        if (steering->links[link].index &&
+            if_indextoname((unsigned)steering->links[link].index, name))
+            end = stpcpy(stpcpy(end, end == names ? "" : ", "), name);
+    return control_text(end == names ? "none" : names);
+}
+
+json_t *agent_status(struct agent *agent)
+{
+    const struct steering *steering = &agent->relay.steering;
+    json_t *status =
+        json_pack("{ss so}", "daemon", "agent", "interface", interface_names(steering));
+    put_text(status, "minivisor", minivisor_status(agent).text);
+    put_text(status, "history", agent->tier.history.text);
+    put_text(status, "slowed-by", steering->no_segmenter.text);
+    put_text(status, "sites-folder", agent->config.sites);
+    json_object_set_new(status, "sites", sites_status(agent));
+    return status;
+}

@@ -1,0 +1,70 @@
+#include "agent/token/alarm.h"
+
+#include <assayer/bytes.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "lib/base/clock.h"
+
+enum {
+    LEAST_SUSPEND_MS = 500,
+};
+
+/* The monotonic clock stands still in suspend. It is read last, so a delay between the two cannot
+ * pass for one. */
+static uint64_t suspended_ms(void)
+{
+    uint64_t steady_ms = clock_steady_ms(), awake_ms = clock_read_ns(CLOCK_MONOTONIC) / NS_PER_MS;
+    return steady_ms > awake_ms ? steady_ms - awake_ms : 0;
+}
+
+bool alarm_open(struct alarm *alarm, struct error *error)
+{
+    *alarm =
+        (struct alarm){eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC),
+                       timerfd_create(CLOCK_BOOTTIME, TFD_NONBLOCK | TFD_CLOEXEC),
+                       timerfd_create(CLOCK_REALTIME, TFD_NONBLOCK | TFD_CLOEXEC), suspended_ms()};
+    return (alarm->bell >= 0 && alarm->timer >= 0 && alarm->clock_watch >= 0) ||
+           fail_errno(error, "cannot make a timer");
+}
+
+void alarm_close(struct alarm *alarm)
+{
+    close(alarm->bell);
+    close(alarm->timer);
+    close(alarm->clock_watch);
+}
+
+void alarm_ring(const struct alarm *alarm)
+{
+    eventfd_write(alarm->bell, 1);
+}
+
+enum waking alarm_sleep(struct alarm *alarm, uint64_t until_ms, int watched)
+{
+    struct itimerspec due = {.it_value = {(time_t)(until_ms / MS_PER_SECOND),
+                                          (long)(until_ms % MS_PER_SECOND * NS_PER_MS)}};
+    struct pollfd sources[] = {{watched, 0, 0},
+                               {alarm->bell, POLLIN, 0},
+                               {alarm->timer, POLLIN, 0},
+                               {alarm->clock_watch, POLLIN, 0}};
+    for (;;) {
+        /* The kernel cancels this timer whenever it sets the clock, as it does on waking. */
+        timerfd_settime(alarm->clock_watch, TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET,
+                        &(struct itimerspec){0}, NULL);
+        timerfd_settime(alarm->timer, TFD_TIMER_ABSTIME, &due, NULL);
+        if (suspended_ms() > alarm->suspended_ms + LEAST_SUSPEND_MS) {
+            alarm->suspended_ms = suspended_ms();
+            return WOKE_FROM_SUSPEND;
+        }
+        if (sources[0].revents)
+            return WOKE_TO_HANG_UP;
+        if (eventfd_read(alarm->bell, &(eventfd_t){0}) == 0)
+            return WOKE_TO_BELL;
+        if (clock_steady_ms() >= until_ms)
+            return WOKE_ON_TIME;
+        poll(sources, AS_COUNT(sources), -1);
+    }
+}

@@ -1,0 +1,31 @@
+/* Sleep for one thread, with no wake-up but those that matter. */
+#ifndef AGENT_TOKEN_ALARM_H
+#define AGENT_TOKEN_ALARM_H
+
+#include <stdint.h>
+
+#include "lib/base/error.h"
+
+struct alarm {
+    int bell, timer, clock_watch;
+    uint64_t suspended_ms; /* since the boot, when last seen */
+};
+
+enum waking {
+    WOKE_ON_TIME,
+    WOKE_TO_BELL,
+    WOKE_FROM_SUSPEND,
+    WOKE_TO_HANG_UP,
+};
+
+bool alarm_open(struct alarm *alarm, struct error *error);
+/* Also after a failed open. */
+void alarm_close(struct alarm *alarm);
+
+/* For any thread. It ends the present sleep, or else the next. */
+void alarm_ring(const struct alarm *alarm);
+
+/* `until_ms` is by clock_steady_ms(). `watched` is a descriptor that may hang up, or -1. */
+enum waking alarm_sleep(struct alarm *alarm, uint64_t until_ms, int watched);
+
+#endif

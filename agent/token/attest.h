@@ -1,0 +1,26 @@
+/* The agent's side of <assayer/attest.h>. */
+#ifndef AGENT_TOKEN_ATTEST_H
+#define AGENT_TOKEN_ATTEST_H
+
+#include "agent/token/identity.h"
+#include "agent/token/keeper.h"
+#include "lib/tpm/tpm.h"
+
+struct attester {
+    const struct policy *policy;
+    struct tpm *tpm;
+    struct keeper *keeper;
+    struct identity identity;
+};
+
+struct attestation {
+    struct as_token token;
+    uint64_t time_ms; /* the verifier's */
+    bool enrol_again; /* on failure: the verifier will not take the AK certificate */
+};
+
+/* Gets a token from one verifier, and installs it in the keeper. Blocks. */
+bool attest(const struct attester *attester, const struct policy_verifier *verifier,
+            struct attestation *result, struct error *error);
+
+#endif

@@ -1,0 +1,154 @@
+#include "agent/token/enrol.h"
+
+#include <openssl/ssl.h>
+#include <unistd.h>
+
+enum {
+    TIMEOUT_MS = 5000,
+    MAX_EK_CERTIFICATE = 4096,
+};
+
+struct message {
+    struct as_enrol_header header;
+    uint8_t body[AS_MAX_ENROL_BODY];
+};
+
+struct applicant {
+    struct tpm *tpm;
+    const struct policy *policy;
+    struct tpm_key ek, ak;
+    struct span ek_certificate;
+    struct identity identity;
+    SSL *tls;
+    struct message answer;
+};
+
+static bool is_the_ca(const struct applicant *applicant)
+{
+    X509 *presented = SSL_get0_peer_certificate(applicant->tls);
+    EVP_PKEY *pinned = key_from_public(&applicant->policy->ca_key);
+    bool same = presented && X509_get0_pubkey(presented) &&
+                EVP_PKEY_eq(X509_get0_pubkey(presented), pinned) == 1;
+    EVP_PKEY_free(pinned);
+    return same;
+}
+
+/* The EK certificate names this machine for life, so only the CA may see it. */
+static bool connect_to_ca(struct applicant *applicant, struct error *error)
+{
+    int fd = endpoint_connect(&applicant->policy->ca_address, SOCK_STREAM, TIMEOUT_MS, error);
+    if (fd < 0)
+        return false;
+    SSL_CTX *context = SSL_CTX_new(TLS_client_method());
+    BIO *socket = BIO_new_socket(fd, BIO_CLOSE);
+    applicant->tls = context ? SSL_new(context) : NULL;
+    SSL_CTX_free(context);
+    crypto_require(socket && applicant->tls &&
+                       SSL_set_min_proto_version(applicant->tls, TLS1_3_VERSION),
+                   "setting up TLS");
+    SSL_set_bio(applicant->tls, socket, socket);
+    if (SSL_connect(applicant->tls) != 1)
+        return crypto_fail(error, "no TLS connection with the CA");
+    return is_the_ca(applicant) || fail(error, "the server at the CA's address has another key");
+}
+
+static bool receive(SSL *tls, void *out, size_t size)
+{
+    for (size_t done = 0, got; done < size; done += got)
+        if (!SSL_read_ex(tls, (uint8_t *)out + done, size - done, &got))
+            return false;
+    return true;
+}
+
+static struct span answer_body(const struct applicant *applicant)
+{
+    return (struct span){applicant->answer.body, as_get16(&applicant->answer.header.size)};
+}
+
+/* Sends a message and reads the answer. A denial is a failure. */
+static bool converse(struct applicant *applicant, enum as_enrol_type type, struct span body,
+                     struct error *error)
+{
+    uint8_t bytes[sizeof(struct message)], start[] = {AS_ENROL_VERSION, (uint8_t)type};
+    struct writer message = WRITER_ON(bytes);
+    write_span(&message, SPAN_OF(start));
+    write_field(&message, body);
+    struct message *answer = &applicant->answer;
+    if (SSL_write(applicant->tls, bytes, (int)message.size) <= 0 ||
+        !receive(applicant->tls, &answer->header, sizeof answer->header) ||
+        answer_body(applicant).size > sizeof answer->body ||
+        !receive(applicant->tls, answer->body, answer_body(applicant).size))
+        return crypto_fail(error, "the CA gave no answer");
+    return answer->header.type != AS_DENIAL ||
+           fail(error, "the CA refused: %.*s", (int)answer_body(applicant).size, answer->body);
+}
+
+static bool apply(struct applicant *applicant, struct error *error)
+{
+    uint8_t bytes[AS_MAX_ENROL_BODY];
+    struct writer application = WRITER_ON(bytes);
+    write_span(&application, SPAN_OF(applicant->policy->site));
+    write_span(&application, SPAN_OF(applicant->identity.seed));
+    write_field(&application, (struct span){applicant->ak.public_area, applicant->ak.public_size});
+    write_field(&application, applicant->ek_certificate);
+    return converse(applicant, AS_APPLICATION, written(&application), error);
+}
+
+static bool prove(struct applicant *applicant, struct error *error)
+{
+    struct reader reader = {.rest = answer_body(applicant)};
+    struct span blob = read_field(&reader), seed = read_field(&reader);
+    if (applicant->answer.header.type != AS_CREDENTIAL || !read_finished(&reader))
+        return fail(error, "the CA's credential is malformed");
+    struct as_hash secret;
+    return tpm_activate(applicant->tpm, &applicant->ek, &applicant->ak, blob, seed, &secret,
+                        error) &&
+           converse(applicant, AS_PROOF, SPAN_OF(secret), error);
+}
+
+/* One connection, for the AK of the identity's seed. The CA's last word is left in `answer`. */
+static bool attempt(struct applicant *applicant, struct error *error)
+{
+    bool ok = tpm_load_ak(applicant->tpm, &applicant->policy->site, &applicant->identity.seed,
+                          &applicant->ak, error) &&
+              connect_to_ca(applicant, error) && apply(applicant, error) && prove(applicant, error);
+    SSL_free(applicant->tls);
+    applicant->tls = NULL;
+    tpm_unload(applicant->tpm, &applicant->ak);
+    return ok;
+}
+
+static bool obtain_certificate(struct applicant *applicant, struct error *error)
+{
+    random_fill(&applicant->identity.seed, sizeof applicant->identity.seed);
+    if (!attempt(applicant, error))
+        return false;
+    if (applicant->answer.header.type == AS_RECALL) {
+        read_copy(&(struct reader){.rest = answer_body(applicant)}, &applicant->identity.seed,
+                  sizeof applicant->identity.seed);
+        if (!attempt(applicant, error))
+            return false;
+    }
+    if (applicant->answer.header.type != AS_CERTIFICATE)
+        return fail(error, "this TPM is enrolled with a key that it can no longer make (was it "
+                           "cleared?), and must wait for that certificate to expire");
+    return identity_adopt(&applicant->identity, applicant->policy, answer_body(applicant), error);
+}
+
+bool enrol(struct tpm *tpm, const struct policy *policy, struct identity *identity,
+           struct error *error)
+{
+    uint8_t bytes[MAX_EK_CERTIFICATE];
+    struct writer ek_certificate = WRITER_ON(bytes);
+    struct applicant applicant = {.tpm = tpm, .policy = policy};
+    /* A chip can take many seconds over the EK, so that comes before the connection. */
+    if (!tpm_read_ek_certificate(tpm, &ek_certificate, error) ||
+        !tpm_load_ek(tpm, &applicant.ek, error))
+        return false;
+    applicant.ek_certificate = written(&ek_certificate);
+    bool ok = obtain_certificate(&applicant, error);
+    tpm_unload(tpm, &applicant.ek);
+    if (ok)
+        *identity = applicant.identity;
+    return ok;
+}

@@ -1,0 +1,12 @@
+/* The agent's side of <assayer/enrol.h>. */
+#ifndef AGENT_TOKEN_ENROL_H
+#define AGENT_TOKEN_ENROL_H
+
+#include "agent/token/identity.h"
+#include "lib/tpm/tpm.h"
+
+/* Gets a new identity, or the one that this TPM still has at the site. Blocks. */
+bool enrol(struct tpm *tpm, const struct policy *policy, struct identity *identity,
+           struct error *error);
+
+#endif

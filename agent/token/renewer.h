@@ -1,0 +1,52 @@
+/* A thread that keeps one site's keeper supplied with a token. The TPM and the network may each
+ * take seconds, and packets must not wait for them. */
+#ifndef AGENT_TOKEN_RENEWER_H
+#define AGENT_TOKEN_RENEWER_H
+
+#include <pthread.h>
+
+#include "agent/join/membership.h"
+#include "agent/token/alarm.h"
+#include "agent/token/attest.h"
+
+struct standing {
+    struct as_token token;
+    uint64_t until_ms; /* by clock_steady_ms(); 0 without a token */
+    uint64_t tokens, failures;
+    struct error problem; /* why the last attempt failed; empty after a success */
+};
+
+struct renewer {
+    /* The caller sets these, and of `attester` the TPM and the keeper. */
+    const struct membership *membership;
+    volatile uint64_t *lease_ns; /* gets the token's end, by clock_steady_ns() */
+    int news;                    /* an eventfd: it has stored a newer policy, or has ended */
+    struct attester attester;
+
+    /* The thread's own. */
+    pthread_t thread;
+    struct alarm alarm;
+    bool has_read_state;
+    uint64_t refresh_ms; /* when to look for a newer policy */
+
+    _Atomic bool is_stopping, has_ended;
+    struct policy *_Atomic next_policy;
+    pthread_mutex_t lock; /* over `standing` */
+    struct standing standing;
+};
+
+/* Takes a policy for itself, also on failure. */
+bool renewer_start(struct renewer *renewer, struct policy *policy, struct error *error);
+void renewer_set_policy(struct renewer *renewer, struct policy *policy);
+
+/* If it waits to try again, it tries now. */
+void renewer_hurry(struct renewer *renewer);
+
+/* It ends after the attempt in progress, so that nothing stays loaded in the TPM. */
+void renewer_ask_to_stop(struct renewer *renewer);
+/* Waits for that. */
+void renewer_stop(struct renewer *renewer);
+
+struct standing renewer_standing(struct renewer *renewer);
+
+#endif

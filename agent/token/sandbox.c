@@ -1,0 +1,121 @@
+/* A request is its operation and then its bytes; an answer, its status and then its bytes. */
+#include "agent/token/sandbox.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <seccomp.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "agent/token/hosted.h"
+#include "lib/base/log.h"
+#include "lib/daemon/daemon.h"
+
+enum {
+    LINE = 3, /* the socket, in the sandbox */
+    PATIENCE_SECONDS = 5,
+};
+
+static int spawn(int line, pid_t *pid)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, line, LINE);
+    posix_spawn_file_actions_addclosefrom_np(&actions, LINE + 1);
+    int cause = posix_spawn(pid, "/proc/self/exe", &actions, NULL, (char *[]){SANDBOX_NAME, NULL},
+                            (char *[]){NULL});
+    posix_spawn_file_actions_destroy(&actions);
+    return cause;
+}
+
+bool sandbox_start(struct sandbox *sandbox, struct error *error)
+{
+    static const struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(error, "cannot start the sandbox");
+    setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &(int){AS_MAX_REQUEST}, sizeof(int));
+    setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    int cause = spawn(ends[1], &sandbox->pid);
+    close(ends[1]);
+    if (cause == 0) {
+        sandbox->fd = ends[0];
+        return true;
+    }
+    close(ends[0]);
+    errno = cause;
+    return fail_errno(error, "cannot start the sandbox");
+}
+
+bool sandbox_is_running(const struct sandbox *sandbox)
+{
+    return sandbox->fd >= 0 && poll(&(struct pollfd){.fd = sandbox->fd}, 1, 0) == 0;
+}
+
+void sandbox_stop(struct sandbox *sandbox)
+{
+    if (sandbox->fd < 0)
+        return;
+    close(sandbox->fd);
+    kill(sandbox->pid, SIGKILL);
+    waitpid(sandbox->pid, NULL, 0);
+    sandbox->fd = -1;
+}
+
+enum as_call_status sandbox_call(const struct sandbox *sandbox, uint8_t operation,
+                                 struct span request, void *answer, size_t *size)
+{
+    uint8_t status;
+    struct iovec out[] = {{&operation, 1}, {(void *)request.data, request.size}};
+    struct iovec in[] = {{&status, 1}, {answer, *size}};
+    ssize_t got = writev(sandbox->fd, out, AS_COUNT(out));
+    if (got > 0)
+        while ((got = readv(sandbox->fd, in, AS_COUNT(in))) < 0 && errno == EINTR)
+            continue; /* as after a suspend */
+    if (got <= 0) {
+        shutdown(sandbox->fd, SHUT_RDWR);
+        return AS_CALL_BROKEN;
+    }
+    *size = (size_t)got - 1;
+    return status;
+}
+
+bool sandbox_confine(struct error *error)
+{
+    static const int on_line[] = {SCMP_SYS(read), SCMP_SYS(write)};
+    static const int others[] = {SCMP_SYS(clock_gettime), SCMP_SYS(restart_syscall),
+                                 SCMP_SYS(exit_group)};
+    if (!daemon_drop_privileges("", 0, error))
+        return false;
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_KILL_PROCESS);
+    bool ok = filter != NULL;
+    for (size_t i = 0; ok && i < AS_COUNT(on_line); i++)
+        ok = !seccomp_rule_add(filter, SCMP_ACT_ALLOW, on_line[i], 1, SCMP_A0(SCMP_CMP_EQ, LINE));
+    for (size_t i = 0; ok && i < AS_COUNT(others); i++)
+        ok = !seccomp_rule_add(filter, SCMP_ACT_ALLOW, others[i], 0);
+    /* The filter is never freed, since that could take a system call. */
+    return (ok && seccomp_load(filter) == 0) || fail(error, "the kernel has no seccomp filters");
+}
+
+int sandbox_main(void)
+{
+    static uint8_t request[1 + AS_MAX_REQUEST], answer[1 + AS_MAX_ANSWER];
+    struct error error;
+    prctl(PR_SET_NAME, SANDBOX_NAME);
+    struct traffic_module *module = hosted_module_new();
+    if (!sandbox_confine(&error))
+        return report(&error, EXIT_UNUSABLE);
+    for (ssize_t got; (got = read(LINE, request, sizeof request)) > 0;) {
+        size_t size = AS_MAX_ANSWER;
+        answer[0] = hosted_module_call(
+            module, request[0], (struct span){request + 1, (size_t)got - 1}, answer + 1, &size);
+        if (write(LINE, answer, 1 + (answer[0] == AS_CALL_OK ? size : 0)) < 0)
+            break;
+    }
+    _exit(EXIT_DONE);
+}

@@ -1,0 +1,222 @@
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/ask.h"
+#include "cli/commands.h"
+#include "cli/member.h"
+#include "lib/base/clock.h"
+#include "lib/base/hex.h"
+#include "lib/base/log.h"
+#include "lib/config/arguments.h"
+
+enum {
+    DEFAULT_WAIT_MS = 120000, /* a chip may take a minute over its endorsement key */
+    POLL_US = 50000,
+    PREFIXES_SHOWN = 8,
+};
+
+struct pin {
+    const char *origin; /* NULL: there is none */
+    struct as_hash owner;
+};
+
+struct options {
+    char site[PATH_MAX], socket[PATH_MAX], name[AS_MAX_NAME];
+    struct pin pin;
+    uint64_t wait_ms;
+};
+
+static bool pin_file(const char *path, struct pin *pin, struct error *error)
+{
+    struct as_public_key key;
+    if (!key_load_public(path, &key, error))
+        return false;
+    pin->owner = hash_of(NULL, SPAN_OF(key));
+    return true;
+}
+
+static bool value_owner(const char *text, void *field, struct error *error)
+{
+    struct pin *pin = field;
+    pin->origin = "as given";
+    if (access(text, F_OK) == 0)
+        return pin_file(text, pin, error);
+    return hex_decode(text, &pin->owner, sizeof pin->owner, error) ||
+           fail_in(error, "it is no file, and no fingerprint");
+}
+
+#define AT(field) offsetof(struct options, field)
+static const struct setting settings[] = {
+    {"site", value_text, AT(site), REQUIRED | POSITIONAL, "SITE",
+     "its name in DNS, or a verifier's address"},
+    {"owner", value_owner, AT(pin), 0, "KEY",
+     "the owner key to accept: its fingerprint, or owner.pub"},
+    {"name", value_site_name, AT(name), 0, "NAME", "what to call it here"},
+    {"wait", value_duration, AT(wait_ms), 0, "TIME", "how long to wait for a token (2 min)"},
+    AGENT_SOCKET_SETTING(struct options),
+    {0}};
+
+static const struct usage usage = {
+    "assayer join",
+    "Fetches a site's policy, pins its owner's key, and has the agent enrol and attest.\n"
+    "For a site that was joined before, it fetches the latest policy.",
+    "sudo assayer join example.com", settings};
+
+static const char *text_in(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+static json_int_t failures_of(const json_t *site)
+{
+    return json_integer_value(json_object_get(site, "failures"));
+}
+
+static bool check_room(const struct member *member, const char *name, const struct policy *policy,
+                       struct error *error)
+{
+    json_t *sites = json_object_get(member->status, "sites"), *site;
+    const char *other;
+    json_object_foreach (sites, other, site)
+        if (text_in(site, "owner") && strcmp(text_in(site, "owner"), HEX_OF(policy->site)) == 0)
+            return fail(error, "this machine belongs to that site already, as '%s'", other);
+    if (json_object_get(sites, name))
+        return fail(error, "there is a site '%s' here already; choose another --name", name);
+    return json_object_size(sites) < AS_MAX_AGENT_SITES ||
+           fail(error, "an agent serves at most %d sites; leave one first", AS_MAX_AGENT_SITES);
+}
+
+static void describe(const struct options *options, const struct policy *policy)
+{
+    printf("Joined '%s'. It protects", options->name);
+    size_t count = 0;
+    for (const struct zone *zone = policy->zones; zone < policy->zones + policy->zone_count; zone++)
+        for (size_t i = 0; i < zone->prefixes.count; i++)
+            if (count++ < PREFIXES_SHOWN)
+                printf("%s %s", count > 1 ? "," : "", prefix_text(&zone->prefixes.items[i]).text);
+    if (count > PREFIXES_SHOWN)
+        printf(" and %zu more", count - PREFIXES_SHOWN);
+    printf("%s.\nIts owner key is pinned, %s:\n  %s\n", count ? "" : " nothing",
+           options->pin.origin ? options->pin.origin
+                               : "on first sight; compare it with what the site publishes",
+           HEX_OF(policy->site));
+}
+
+static bool join_anew(struct options *options, const struct member *member,
+                      const struct discovery *found, struct error *error)
+{
+    struct pin *pin = &options->pin;
+    if (!pin->origin && found->has_owner)
+        *pin = (struct pin){"as DNS names it", found->owner};
+    const struct memberships *joined = &member->joined;
+    uint64_t order = joined->count ? joined->items[joined->count - 1].order + 1 : 1;
+    struct fetch fetch = {.owner = pin->origin ? &pin->owner : NULL};
+    bool ok = fetch_policy(&fetch, found->verifiers, found->count, error) &&
+              (options->name[0] || value_site_name(fetch.policy->name, options->name, error)) &&
+              check_room(member, options->name, fetch.policy, error) &&
+              membership_create(member->folder, options->name, options->site, order, &fetch, error);
+    if (ok)
+        describe(options, fetch.policy);
+    fetch_free(&fetch);
+    return ok;
+}
+
+/* Nothing but leaving undoes a pin. */
+static bool join_again(struct options *options, const struct membership *known,
+                       const struct discovery *found, struct error *error)
+{
+    struct pin pin;
+    memcpy(options->name, known->files.name, sizeof options->name);
+    if (!pin_file(known->files.owner, &pin, error))
+        return fail_in(error, "`assayer leave %s` clears what is damaged", options->name);
+    struct policy *old = policy_load(known->files.policy, known->files.owner, 0, error);
+    struct fetch fetch = {&pin.owner, .serial = old ? old->serial : 0};
+    policy_free(old);
+    bool ok =
+        (!options->pin.origin || span_equal(SPAN_OF(pin.owner), SPAN_OF(options->pin.owner)) ||
+         fail(error, "another owner key is pinned for it; leave it first")) &&
+        fetch_policy(&fetch, found->verifiers, found->count, error) &&
+        membership_update(known, options->site, &fetch, error);
+    if (ok)
+        printf("'%s' was joined already%s.\n", options->name,
+               fetch.policy ? ", and now has the latest policy" : "");
+    fetch_free(&fetch);
+    return ok;
+}
+
+static const struct membership *find_known(const struct memberships *joined,
+                                           const struct options *options)
+{
+    if (options->name[0])
+        return memberships_find(joined, options->name);
+    for (size_t i = 0; i < joined->count; i++)
+        if (strcmp(joined->items[i].source, options->site) == 0)
+            return &joined->items[i];
+    return NULL;
+}
+
+static bool join(struct options *options, const struct source *source, const struct member *member,
+                 struct error *error)
+{
+    struct discovery found;
+    const struct membership *known = find_known(&member->joined, options);
+    if (!known && !options->name[0] && strlen(source->name) < sizeof options->name) {
+        memcpy(options->name, source->name, sizeof options->name);
+        known = find_known(&member->joined, options);
+    }
+    return discover(source, &found, error) && (known ? join_again(options, known, &found, error)
+                                                     : join_anew(options, member, &found, error));
+}
+
+/* Returns the exit status, or -1 while it is too early to say. */
+static int tell_outcome(const json_t *site, json_int_t failures, bool is_late)
+{
+    const char *why = text_in(site, "why-plain");
+    if (text_in(site, "tier")) {
+        printf("It has a token of the %s tier, as sender %s, and will renew it.\n",
+               text_in(site, "tier"), text_in(site, "sender"));
+        if (why)
+            log_warning("packets go out plain: %s", why);
+        return EXIT_DONE;
+    }
+    if (!is_late && failures_of(site) <= failures && !text_in(site, "fault"))
+        return -1;
+    log_error("packets go out plain: %s. The agent keeps trying; `assayer leave` stops it",
+              why ? why : "the agent has not taken up the site");
+    return EXIT_REJECTED;
+}
+
+static int await_token(const struct options *options, json_int_t failures)
+{
+    json_decref(ask(options->socket, "reload", NULL));
+    fflush(stdout);
+    for (uint64_t until_ms = clock_steady_ms() + options->wait_ms;; usleep(POLL_US)) {
+        json_t *status = ask(options->socket, "status", NULL);
+        int result = tell_outcome(json_object_get(json_object_get(status, "sites"), options->name),
+                                  failures, clock_steady_ms() >= until_ms);
+        json_decref(status);
+        if (result >= 0)
+            return result;
+    }
+}
+
+int command_join(int argc, char **argv)
+{
+    struct options options = {.wait_ms = DEFAULT_WAIT_MS};
+    arguments_parse(&usage, argc, argv, &options);
+    struct source source;
+    struct member member;
+    struct error error;
+    if (!source_parse(options.site, &source, &error))
+        return report(&error, EXIT_UNUSABLE);
+    bool is_open = member_open(&member, options.socket, &error);
+    bool ok = is_open && join(&options, &source, &member, &error);
+    json_int_t failures =
+        failures_of(json_object_get(json_object_get(member.status, "sites"), options.name));
+    member_close(&member);
+    if (ok)
+        return await_token(&options, failures);
+    error_wrap(&error, "cannot join %s", options.site);
+    return report(&error, is_open ? EXIT_REJECTED : EXIT_UNUSABLE);
+}

@@ -1,0 +1,61 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/ask.h"
+#include "cli/commands.h"
+#include "cli/member.h"
+#include "lib/base/log.h"
+#include "lib/config/arguments.h"
+
+struct options {
+    char site[PATH_MAX], socket[PATH_MAX];
+};
+
+static const struct setting settings[] = {{"site", value_text, offsetof(struct options, site),
+                                           REQUIRED | POSITIONAL, "SITE",
+                                           "its name in `assayer status`, or as it was joined"},
+                                          AGENT_SOCKET_SETTING(struct options),
+                                          {0}};
+
+static const struct usage usage = {
+    "assayer leave",
+    "Stops annotating for a site, and deletes its pinned key, its policy and this machine's\n"
+    "identity there. Open connections go on, plain.",
+    "sudo assayer leave example.com", settings};
+
+static const struct membership *find(const struct memberships *joined, const char *text)
+{
+    const struct membership *found = memberships_find(joined, text);
+    for (size_t i = 0; !found && i < joined->count; i++)
+        if (strcmp(joined->items[i].source, text) == 0)
+            found = &joined->items[i];
+    struct source source;
+    if (!found && source_parse(text, &source, &(struct error){""}))
+        found = memberships_find(joined, source.name);
+    return found;
+}
+
+static bool leave(const struct member *member, const char *text, struct error *error)
+{
+    const struct membership *site = find(&member->joined, text);
+    if (site)
+        return membership_delete(member->folder, site->files.name, error);
+    if (json_object_get(json_object_get(member->status, "sites"), text))
+        return fail(error, "'%s' is a [site] of the agent's config; take it out there", text);
+    return fail(error, "this machine has not joined '%s'; `assayer status` lists its sites", text);
+}
+
+int command_leave(int argc, char **argv)
+{
+    struct options options = {0};
+    arguments_parse(&usage, argc, argv, &options);
+    struct member member;
+    struct error error;
+    bool ok = member_open(&member, options.socket, &error) && leave(&member, options.site, &error);
+    member_close(&member);
+    if (!ok)
+        return report(&error, EXIT_UNUSABLE);
+    json_decref(ask(options.socket, "reload", NULL));
+    printf("Left '%s'.\n", options.site);
+    return EXIT_DONE;
+}
