@@ -43,7 +43,7 @@ SKELETONS := $(patsubst %.bpf.c,$(BUILD)/gen/%.skel.h,$(BPF_C))
 
 PROGRAMS := $(addprefix $(BUILD)/bin/,assayer assayer-agent assayer-verifier assayer-ca \
                                       assayer-filter assayer-strip assayer-gen assayer-doctor)
-LAB_TOOLS := $(BUILD)/lab/flood
+LAB_TOOLS := $(BUILD)/lab/flood $(BUILD)/lab/relay
 GUEST_TOOLS := $(BUILD)/lab/intruder $(BUILD)/lab/liar
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(filter tests/unit/test_%,$(HOST_C)))
 
@@ -66,7 +66,7 @@ $(BUILD)/bin/assayer-filter:   $(call objects,$(filter-out filter/gen/%,$(DPDK_C
 $(BUILD)/bin/assayer-gen:      $(call objects,$(filter-out filter/box/%,$(DPDK_C)))
 $(BUILD)/bin/assayer-filter $(BUILD)/bin/assayer-gen: \
     LIBS += $(shell pkg-config --libs libdpdk) -Wl,--export-dynamic-symbol=setsockopt
-$(BUILD)/lab/flood:            $(call objects,scripts/lab/flood.c)
+$(LAB_TOOLS): $(BUILD)/lab/%:  $(BUILD)/obj/scripts/lab/%.o
 $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o \
                                  $(call objects,$(filter tests/unit/support/%,$(HOST_C)))
 $(UNIT_TESTS):                 LIBS += -lcmocka -lm
@@ -123,7 +123,7 @@ check: all unit-tests sanitized
 	$(PYTHON) -m pytest tests/unit tests/cli
 
 SHELL_SCRIPTS := .ci/run scripts/demo scripts/test scripts/build scripts/isolate \
-                 scripts/install-packages scripts/fetch-kernel scripts/bench \
+                 scripts/install-packages scripts/fetch-kernel scripts/bench scripts/bench-agent \
                  scripts/lab/guest-init scripts/pktgen/kernel
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(ALL_C))
 TIDY_FLAGS = $(LANGUAGE)

@@ -120,7 +120,7 @@ static void examine_steering(struct findings *findings)
     static struct steering steering = {.tap.fd = -1};
     struct error said = {"the kernel takes the agent's BPF programs and its TAP"};
     bool ok = (unshare(CLONE_NEWNET) == 0 || fail_errno(&said, "cannot try it")) &&
-              steering_start(&steering, 0, &said);
+              steering_start(&steering, 0, true, &said);
     if (note(findings, "steering", ESSENTIAL, ok, &said,
              "it needs root, Linux 5.19 or later, and the modules tun, sch_ingress and cls_bpf")) {
         said = steering.segmenter.near ? (struct error){"the kernel cuts up the agent's transfers"}

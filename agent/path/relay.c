@@ -70,7 +70,7 @@ bool relay_start(struct relay *relay, struct event_base *loop, uint32_t id, uint
                  struct error *error)
 {
     struct steering *steering = &relay->steering;
-    if (!steering_start(steering, id, error)) {
+    if (!steering_start(steering, id, true, error)) {
         steering_stop(steering);
         return false;
     }

@@ -27,11 +27,11 @@ static struct tc_place place(const struct steering *steering, int interface,
     return (struct tc_place){interface, direction, steering->handle};
 }
 
-bool steering_start(struct steering *steering, uint32_t id, struct error *error)
+bool steering_start(struct steering *steering, uint32_t id, bool wants_trains, struct error *error)
 {
     *steering = (struct steering){.tap.fd = -1, .handle = id | 2}; /* the stripper's is 1 */
     hooks_quiet();
-    bool segments = segmenter_open(&steering->segmenter, id, &steering->no_segmenter);
+    bool segments = wants_trains && segmenter_open(&steering->segmenter, id, &steering->no_segmenter);
     return tap_open(&steering->tap, segments, error) && load(steering, error) &&
            tc_attach(place(steering, steering->tap.index, BPF_TC_INGRESS),
                      steering->bpf->progs.assayer_back, error) &&

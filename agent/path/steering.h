@@ -20,7 +20,7 @@ struct steering {
 
 /* Agents with different ids can share an interface. One takes the place of what a dead agent with
  * its id left. Nothing is steered until there are links, prefixes and a lease. */
-bool steering_start(struct steering *steering, uint32_t id, struct error *error);
+bool steering_start(struct steering *steering, uint32_t id, bool wants_trains, struct error *error);
 /* Also after a failed start. */
 void steering_stop(struct steering *steering);
 

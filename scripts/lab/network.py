@@ -140,6 +140,12 @@ class Network:
         for host, device in ((self.isp, "edge"), (self.site, "to-filter")):
             host.run("ethtool", "-K", device, "tx", "off", "tso", "off", "gso", "off")
 
+    def bypass_filter(self) -> None:
+        """As a relay that shorts the box would."""
+        self.filter.ip("link add bypass type bridge mcast_snooping 0",
+                       "link set outside master bypass", "link set inside master bypass",
+                       "link set bypass up")
+
     def close(self) -> None:
         for host in vars(self).values():
             run("ip", "netns", "delete", host.name)

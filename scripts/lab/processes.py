@@ -63,6 +63,17 @@ class Daemon:
         except LabError as error:
             raise LabError(f"{self.log.stem}: {error}\n{self.output()}") from None
 
+    def family(self) -> list[Path]:
+        """Its folder in /proc, and then those of its children."""
+        def is_child(stat: Path) -> bool:
+            try:
+                return stat.read_text().rpartition(")")[2].split()[1] == str(self.process.pid)
+            except OSError:  # it has just ended
+                return False
+
+        return [Path(f"/proc/{self.process.pid}"),
+                *(stat.parent for stat in Path("/proc").glob("[0-9]*/stat") if is_child(stat))]
+
     def wait_for_line(self, text: str) -> None:
         self.wait_until(lambda: text in self.output(), f"'{text}'")
 

@@ -95,9 +95,7 @@ def test_a_connection_outlives_its_token(running):
 def test_a_connection_outlives_the_filter_and_an_upgrade_of_the_stripper(running):
     with connection(running, running.network.client, SERVER[1]) as (near, far):
         running.stop("filter")
-        running.network.filter.ip("link add bypass type bridge mcast_snooping 0",
-                                  "link set outside master bypass", "link set inside master bypass",
-                                  "link set bypass up")
+        running.network.bypass_filter()
         running.edit_policy(", 9000-9001", "")
         running.strip("install")
         assert carries(near, far, os.urandom(100_000))

@@ -223,7 +223,8 @@ TEST(the_way_to_the_verifier_and_neighbour_discovery_have_queues)
 {
     assert_int_equal(queue_of_plain("198.51.100.10:7470", AS_UDP), QUEUE_VERIFIER);
     assert_int_equal(queue_of_plain("198.51.100.10:7471", AS_TCP), QUEUE_VERIFIER);
-    assert_int_equal(queue_of_plain("198.51.100.10:7470", AS_TCP), QUEUE_LEGACY);
+    assert_int_equal(queue_of_plain("198.51.100.10:7470", AS_TCP), QUEUE_VERIFIER);
+    assert_int_equal(queue_of_plain("198.51.100.10:7471", AS_UDP), QUEUE_LEGACY);
     assert_int_equal(queue_of_plain("198.51.100.11:7470", AS_UDP), QUEUE_LEGACY);
     assert_int_equal(queue_of_plain("198.51.100.200", AS_UDP), QUEUE_DROP);
 
