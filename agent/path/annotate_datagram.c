@@ -76,12 +76,12 @@ enum fate annotate_datagram(struct annotator *annotator, struct parcel *parcel, 
                            .protocol = packet->protocol};
     struct service *service = &flows_get(&annotator->flows, &key)->service;
     if (now_ms >= service->probing.next_ms)
-        send_probe(&annotator->batch, parcel, &service->probing, 0, now_ms);
+        send_probe(annotator->batch, parcel, &service->probing, 0, now_ms);
     if (now_ms >= service->probing.confirmed_until_ms)
         return FATE_UNCONFIRMED;
     uint32_t size = packet_ip_size(packet) + sizeof(struct as_trailer);
-    return is_known_to_fit(&annotator->batch, parcel, service, size, now_ms) ? FATE_ANNOTATED
-                                                                             : FATE_NO_ROOM;
+    return is_known_to_fit(annotator->batch, parcel, service, size, now_ms) ? FATE_ANNOTATED
+                                                                            : FATE_NO_ROOM;
 }
 
 void learn_service_mtu(struct annotator *annotator, const struct too_big *news, uint64_t now_ms)

@@ -185,7 +185,7 @@ enum fate annotate_tcp(struct annotator *annotator, struct parcel *parcel)
     if (needs_plain_try(connection, sequence, packet->payload_size))
         return FATE_RETRIED;
     if (tcp->flags & AS_TCP_FIN && packet->payload_size)
-        split_off_fin(&annotator->batch, parcel, connection->mtu);
+        split_off_fin(annotator->batch, parcel, connection->mtu);
     return annotate_segment(parcel, connection->mtu);
 }
 

@@ -8,7 +8,7 @@
 #include "agent/path/flows.h"
 
 struct annotator {
-    struct batch batch;
+    struct batch *batch; /* that is being filled */
     struct flows flows;
 };
 

@@ -45,20 +45,59 @@ static struct traffic_packet *describe(const struct parcel *parcel, struct traff
     return out;
 }
 
-/* Gets the trailers for parcels of one site. */
-static bool stamp(struct batch *batch, const struct parcel *first, const struct parcel *end)
+/* Parcels in a row for one site, and the packets among them that are to be annotated. */
+struct run {
+    struct parcel *start, *end;
+    struct account *account;
+    size_t first, count;
+};
+
+static struct run run_from(struct batch *batch, struct parcel *start)
 {
-    struct account *account = first->origin.account;
+    struct run run = {start, start, start->origin.account, .first = start->first};
+    for (; run.end < batch->parcels + batch->parcel_count && run.end->origin.account == run.account;
+         run.end++)
+        run.count += run.end->fate == FATE_ANNOTATED ? parcel_packets(run.end) : 0;
+    return run;
+}
+
+void batch_ask(struct batch *batch)
+{
     struct traffic_packet *next = batch->packets;
-    for (const struct parcel *parcel = first; parcel < end; parcel++)
+    for (struct parcel *parcel = batch->parcels; parcel < batch->parcels + batch->parcel_count;
+         parcel++) {
+        parcel->first = (uint16_t)(next - batch->packets);
+        if (parcel->fate == FATE_ANNOTATED && !parcel->origin.account->keeper)
+            parcel->fate = FATE_NO_TOKEN;
         if (parcel->fate == FATE_ANNOTATED)
             next = describe(parcel, next);
-    size_t count = (size_t)(next - batch->packets);
-    if (count == 0 || !account->keeper ||
-        !keeper_annotate(account->keeper, batch->packets, count, batch->trailers))
-        return false;
-    account->digest = batch->trailers[count - 1].stamp.digest;
-    return true;
+    }
+    struct run run = run_from(batch, batch->parcels);
+    if (run.count)
+        keeper_begin(run.account->keeper, batch->packets, run.count);
+}
+
+static void collect(struct batch *batch, const struct run *run)
+{
+    struct as_trailer *trailers = batch->trailers + run->first;
+    bool is_begun = run->start == batch->parcels;
+    if ((is_begun ? keeper_finish : keeper_annotate)(
+            run->account->keeper, batch->packets + run->first, run->count, trailers)) {
+        run->account->digest = trailers[run->count - 1].stamp.digest;
+        return;
+    }
+    for (struct parcel *parcel = run->start; parcel < run->end; parcel++)
+        parcel->fate = parcel->fate == FATE_ANNOTATED ? FATE_NO_TOKEN : parcel->fate;
+}
+
+void batch_collect(struct batch *batch)
+{
+    for (struct parcel *next = batch->parcels; next < batch->parcels + batch->parcel_count;) {
+        struct run run = run_from(batch, next);
+        if (run.count)
+            collect(batch, &run);
+        next = run.end;
+    }
 }
 
 /* `trailers` may be NULL. */
@@ -80,32 +119,16 @@ static void dispatch(const struct shipper *shipper, struct parcel *parcel,
         ship(shipper, &(struct shipment){.tag = parcel->origin.tag, .start = parcel->frame});
 }
 
-static void flush_site(struct batch *batch, struct parcel *first, struct parcel *end,
-                       uint64_t now_ms)
+void batch_ship(struct batch *batch, const struct shipper *shipper, uint64_t now_ms)
 {
-    struct account *account = first->origin.account;
-    const struct as_trailer *trailers = stamp(batch, first, end) ? batch->trailers : NULL;
-    for (struct parcel *parcel = first; parcel < end; parcel++) {
-        uint32_t count = parcel_packets(parcel);
-        if (parcel->fate == FATE_ANNOTATED && !trailers)
-            parcel->fate = FATE_NO_TOKEN;
-        dispatch(&batch->shipper, parcel, parcel->fate == FATE_ANNOTATED ? trailers : NULL);
-        if (parcel->fate == FATE_ANNOTATED)
-            trailers += count;
+    for (struct parcel *parcel = batch->parcels; parcel < batch->parcels + batch->parcel_count;
+         parcel++) {
         if (!parcel->is_probe) {
-            account->fates[parcel->fate] += count;
-            account->last_ms[parcel->fate] = now_ms;
+            parcel->origin.account->fates[parcel->fate] += parcel_packets(parcel);
+            parcel->origin.account->last_ms[parcel->fate] = now_ms;
         }
-    }
-}
-
-void batch_flush(struct batch *batch, uint64_t now_ms)
-{
-    struct parcel *first = batch->parcels, *end = first + batch->parcel_count;
-    for (struct parcel *next = first; first < end; first = next) {
-        while (next < end && next->origin.account == first->origin.account)
-            next++;
-        flush_site(batch, first, next, now_ms);
+        dispatch(shipper, parcel,
+                 parcel->fate == FATE_ANNOTATED ? batch->trailers + parcel->first : NULL);
     }
     batch->parcel_count = batch->packet_count = batch->size = 0;
 }

@@ -30,12 +30,12 @@ struct parcel {
     uint16_t segment_size; /* 0 unless it is a train */
     bool is_probe;         /* not the kernel's: never counted, and never sent plain */
     enum fate fate;
+    uint16_t first; /* of its packets and trailers in the batch */
     /* The TCP options that go with a trailer. */
     uint8_t options_size, options[AS_TCP_MAX_OPTIONS];
 };
 
 struct batch {
-    struct shipper shipper;
     size_t parcel_count, packet_count, size;
     struct parcel parcels[BATCH_PARCELS + BATCH_ADDED];
     struct traffic_packet packets[BATCH_PACKETS + TRAIN_MAX_SEGMENTS + BATCH_ADDED];
@@ -50,8 +50,11 @@ uint8_t *batch_space(struct batch *batch);
 struct parcel *batch_add(struct batch *batch, struct origin origin, uint32_t size,
                          uint16_t segment_size);
 
-/* Annotates those that are meant to be, and ships all in their order. */
-void batch_flush(struct batch *batch, uint64_t now_ms);
+/* The steps that empty it. Between the first two the caller may fill or ship another batch, while
+ * the module works. Parcels are shipped in their order. */
+void batch_ask(struct batch *batch);
+void batch_collect(struct batch *batch);
+void batch_ship(struct batch *batch, const struct shipper *shipper, uint64_t now_ms);
 
 /* How many packets it is on the wire. */
 static inline uint32_t parcel_packets(const struct parcel *parcel)

@@ -5,7 +5,7 @@
 #include "lib/daemon/daemon.h"
 
 enum {
-    BATCHES_PER_TURN = 16, /* so that a transfer cannot keep a command or a signal waiting */
+    BATCHES_PER_TURN = 64, /* so that a transfer cannot keep a command or a signal waiting */
 };
 
 static void take(struct relay *relay, const struct arrival *arrival, uint64_t now_ms)
@@ -20,16 +20,15 @@ static void take(struct relay *relay, const struct arrival *arrival, uint64_t no
     struct origin origin = {&relay->accounts[arrival->tag & TAG_SITE_MASK], arrival->tag,
                             (uint32_t)relay->steering.links[tag_link(arrival->tag)].mtu};
     annotator_outbound(
-        annotator, batch_add(&annotator->batch, origin, arrival->frame.size, arrival->segment_size),
+        annotator, batch_add(annotator->batch, origin, arrival->frame.size, arrival->segment_size),
         now_ms);
 }
 
 /* False once the TAP is empty. */
-static bool relay_batch(struct relay *relay)
+static bool fill(struct relay *relay, struct batch *batch, uint64_t now_ms)
 {
-    struct batch *batch = &relay->annotator.batch;
-    uint64_t now_ms = clock_steady_ms();
     bool more = true;
+    relay->annotator.batch = batch;
     for (int i = 0; more && i < BATCH_PARCELS && !batch_is_full(batch); i++) {
         struct arrival arrival;
         more = tap_read(&relay->steering.tap, batch_space(batch), &arrival);
@@ -37,8 +36,26 @@ static bool relay_batch(struct relay *relay)
             take(relay, &arrival, now_ms);
     }
     relay->steering.state->waiting_since_ns = 0;
-    batch_flush(batch, now_ms);
     return more;
+}
+
+/* While the module works on one batch, the last is shipped and the next is read. */
+static void relay_turn(struct relay *relay)
+{
+    struct batch *asked = &relay->batches[0], *other = &relay->batches[1];
+    bool more = fill(relay, asked, clock_steady_ms());
+    batch_ask(asked);
+    for (int i = 1; asked->parcel_count; i++) {
+        uint64_t now_ms = clock_steady_ms();
+        if (i < BATCHES_PER_TURN && (more || i > 1))
+            fill(relay, other, now_ms);
+        batch_collect(asked);
+        batch_ask(other);
+        batch_ship(asked, &relay->shipper, now_ms);
+        struct batch *shipped = asked;
+        asked = other;
+        other = shipped;
+    }
 }
 
 static void on_readable(evutil_socket_t fd, short events, void *context)
@@ -46,8 +63,7 @@ static void on_readable(evutil_socket_t fd, short events, void *context)
     (void)fd;
     (void)events;
     struct relay *relay = context;
-    for (int i = 0; i < BATCHES_PER_TURN && relay_batch(relay); i++)
-        continue;
+    relay_turn(relay);
     if (relay->round && !evtimer_pending(relay->round, NULL))
         evtimer_add(relay->round, &relay->round_time);
 }
@@ -57,7 +73,7 @@ static void on_round(evutil_socket_t fd, short events, void *context)
     (void)fd;
     (void)events;
     struct relay *relay = context;
-    if (keepalive_round(&relay->annotator.flows, &relay->annotator.batch.shipper))
+    if (keepalive_round(&relay->annotator.flows, &relay->shipper))
         evtimer_add(relay->round, &relay->round_time);
 }
 
@@ -74,7 +90,7 @@ bool relay_start(struct relay *relay, struct event_base *loop, uint32_t id, uint
         steering_stop(steering);
         return false;
     }
-    relay->annotator.batch.shipper = (struct shipper){write_to, &steering->tap};
+    relay->shipper = (struct shipper){write_to, &steering->tap};
     relay->readable = daemon_watch(loop, steering->tap.fd, on_readable, relay);
     /* A connection that falls silent just after a round is nudged two rounds later. */
     relay->round_time = daemon_interval(keepalive_ms / 2);

@@ -12,7 +12,9 @@ struct relay {
     struct account accounts[AS_MAX_AGENT_SITES];
     struct event *readable, *round;
     struct timeval round_time; /* of keepalive.h */
+    struct shipper shipper;
     struct annotator annotator;
+    struct batch batches[2];
 };
 
 /* `relay` is all zero. No connection stays silent for longer than `keepalive_ms`, unless that is 0.

@@ -31,7 +31,8 @@ bool steering_start(struct steering *steering, uint32_t id, bool wants_trains, s
 {
     *steering = (struct steering){.tap.fd = -1, .handle = id | 2}; /* the stripper's is 1 */
     hooks_quiet();
-    bool segments = wants_trains && segmenter_open(&steering->segmenter, id, &steering->no_segmenter);
+    bool segments =
+        wants_trains && segmenter_open(&steering->segmenter, id, &steering->no_segmenter);
     return tap_open(&steering->tap, segments, error) && load(steering, error) &&
            tc_attach(place(steering, steering->tap.index, BPF_TC_INGRESS),
                      steering->bpf->progs.assayer_back, error) &&

@@ -25,6 +25,7 @@ struct keeper {
     pthread_mutex_t lock;
     struct traffic_module *module;
     struct sandbox sandbox;
+    size_t begun; /* packets that it is at work on */
 };
 
 struct keeper *keeper_new_sandboxed(void)
@@ -53,9 +54,14 @@ void keeper_free(struct keeper *keeper)
     free(keeper);
 }
 
+static bool is_sandboxed(const struct keeper *keeper)
+{
+    return keeper->tier == AS_TIER_PROCESS && !keeper->module;
+}
+
 bool keeper_revive(struct keeper *keeper, struct error *error)
 {
-    if (keeper->tier == AS_TIER_MINIVISOR || keeper->module || sandbox_is_running(&keeper->sandbox))
+    if (!is_sandboxed(keeper) || sandbox_is_running(&keeper->sandbox))
         return true;
     pthread_mutex_lock(&keeper->lock);
     sandbox_stop(&keeper->sandbox);
@@ -179,6 +185,30 @@ bool keeper_annotate(struct keeper *keeper, const struct traffic_packet *packets
             return false;
     }
     return true;
+}
+
+void keeper_begin(struct keeper *keeper, const struct traffic_packet *packets, size_t count)
+{
+    if (!is_sandboxed(keeper))
+        return;
+    uint8_t request[AS_MAX_REQUEST];
+    struct writer out = WRITER_ON(request);
+    pthread_mutex_lock(&keeper->lock);
+    keeper->begun = write_batch(&out, keeper->slot, packets, count);
+    sandbox_ask(&keeper->sandbox, AS_OP_ANNOTATE, written(&out));
+}
+
+bool keeper_finish(struct keeper *keeper, const struct traffic_packet *packets, size_t count,
+                   struct as_trailer *trailers)
+{
+    size_t done = keeper->begun;
+    bool ok = true;
+    if (is_sandboxed(keeper)) {
+        ok = sandbox_hear(&keeper->sandbox, trailers, &(size_t){done * sizeof *trailers}) ==
+             AS_CALL_OK;
+        pthread_mutex_unlock(&keeper->lock);
+    }
+    return ok && keeper_annotate(keeper, packets + done, count - done, trailers + done);
 }
 
 enum as_call_status keeper_save(struct keeper *keeper, uint8_t *state, size_t *size)

@@ -40,6 +40,12 @@ bool keeper_keep_time(struct keeper *keeper);
 bool keeper_annotate(struct keeper *keeper, const struct traffic_packet *packets, size_t count,
                      struct as_trailer *trailers);
 
+/* The same in two steps, between which a sandbox works on another CPU, and this thread makes no
+ * other call to this keeper. Both are given the same packets, and at least one. */
+void keeper_begin(struct keeper *keeper, const struct traffic_packet *packets, size_t count);
+bool keeper_finish(struct keeper *keeper, const struct traffic_packet *packets, size_t count,
+                   struct as_trailer *trailers);
+
 /* The module's history, sealed for the next boot. `state` has room for AS_MAX_ANSWER bytes. */
 enum as_call_status keeper_save(struct keeper *keeper, uint8_t *state, size_t *size);
 enum as_call_status keeper_restore(struct keeper *keeper, struct span state);

@@ -67,22 +67,33 @@ void sandbox_stop(struct sandbox *sandbox)
     sandbox->fd = -1;
 }
 
-enum as_call_status sandbox_call(const struct sandbox *sandbox, uint8_t operation,
-                                 struct span request, void *answer, size_t *size)
+void sandbox_ask(const struct sandbox *sandbox, uint8_t operation, struct span request)
+{
+    struct iovec parts[] = {{&operation, 1}, {(void *)request.data, request.size}};
+    if (writev(sandbox->fd, parts, AS_COUNT(parts)) < 0)
+        shutdown(sandbox->fd, SHUT_RDWR);
+}
+
+enum as_call_status sandbox_hear(const struct sandbox *sandbox, void *answer, size_t *size)
 {
     uint8_t status;
-    struct iovec out[] = {{&operation, 1}, {(void *)request.data, request.size}};
-    struct iovec in[] = {{&status, 1}, {answer, *size}};
-    ssize_t got = writev(sandbox->fd, out, AS_COUNT(out));
-    if (got > 0)
-        while ((got = readv(sandbox->fd, in, AS_COUNT(in))) < 0 && errno == EINTR)
-            continue; /* as after a suspend */
+    struct iovec parts[] = {{&status, 1}, {answer, *size}};
+    ssize_t got;
+    while ((got = readv(sandbox->fd, parts, AS_COUNT(parts))) < 0 && errno == EINTR)
+        continue; /* as after a suspend */
     if (got <= 0) {
         shutdown(sandbox->fd, SHUT_RDWR);
         return AS_CALL_BROKEN;
     }
     *size = (size_t)got - 1;
     return status;
+}
+
+enum as_call_status sandbox_call(const struct sandbox *sandbox, uint8_t operation,
+                                 struct span request, void *answer, size_t *size)
+{
+    sandbox_ask(sandbox, operation, request);
+    return sandbox_hear(sandbox, answer, size);
 }
 
 bool sandbox_confine(struct error *error)

@@ -25,6 +25,10 @@ void sandbox_stop(struct sandbox *sandbox);
 enum as_call_status sandbox_call(const struct sandbox *sandbox, uint8_t operation,
                                  struct span request, void *answer, size_t *size);
 
+/* The same in two steps. */
+void sandbox_ask(const struct sandbox *sandbox, uint8_t operation, struct span request);
+enum as_call_status sandbox_hear(const struct sandbox *sandbox, void *answer, size_t *size);
+
 /* The other side. */
 int sandbox_main(void);
 bool sandbox_confine(struct error *error);

@@ -8,6 +8,10 @@
 
 #include "lib/base/log.h"
 
+enum {
+    FIRST_ROOM = 16 << 10,
+};
+
 static file_opener *opener;
 
 void file_set_opener(file_opener *open_for_reading)
@@ -15,14 +19,30 @@ void file_set_opener(file_opener *open_for_reading)
     opener = open_for_reading;
 }
 
+/* Reads up to one byte past the limit. realloc() could leave a copy of a key behind. */
+static struct contents read_stream(FILE *stream, size_t limit)
+{
+    struct contents contents = {0};
+    for (size_t room = FIRST_ROOM;; room *= 4) {
+        room = room > limit ? limit + 1 : room;
+        struct contents larger = {must_allocate(room + 1, 1), contents.size};
+        if (contents.size)
+            memcpy(larger.data, contents.data, contents.size);
+        contents_free(&contents);
+        contents = larger;
+        contents.size += fread(contents.data + contents.size, 1, room - contents.size, stream);
+        if (contents.size < room || room > limit)
+            return contents;
+    }
+}
+
 bool file_read(const char *path, size_t limit, struct contents *contents, struct error *error)
 {
     FILE *stream = opener ? opener(path) : fopen(path, "re");
     if (!stream)
         return fail_errno(error, "cannot open %s", path);
-    setvbuf(stream, NULL, _IONBF, 0);             /* leaves no second copy of a key */
-    contents->data = must_allocate(limit + 2, 1); /* only the pages that are filled cost memory */
-    contents->size = fread(contents->data, 1, limit + 1, stream);
+    setvbuf(stream, NULL, _IONBF, 0); /* leaves no second copy of a key */
+    *contents = read_stream(stream, limit);
     bool ok = true;
     if (ferror(stream))
         ok = fail_errno(error, "cannot read %s", path);

@@ -33,6 +33,8 @@ class Bench:
         self.client.link("fast", self.server, "fast")
         self.client.ip("address add 192.0.2.1/24 dev fast", f"route add {SERVER[0]} via 192.0.2.2")
         self.server.ip("address add 192.0.2.2/24 dev fast")
+        for host in (self.client, self.server):
+            host.run("ethtool", "-K", "fast", "gro", "on")  # as on any card
         site.edit_policy("198.51.100.0/24", SERVER[0])
         self.server.run(ASSAYER, "strip", "install", "fast", "--policy",
                         site.folder / "policy.conf", "--owner", site.folder / "owner.pub")

@@ -30,14 +30,16 @@ int main(int argc, char **argv)
         return report(&error, EXIT_UNUSABLE);
     steering_claim(&steering, 0, policy);
     links_reach(&steering, policy, "");
-    uint64_t until_ns = steering.state->lease_ns[0] = clock_steady_ns() + LIFE_SECONDS * NS_PER_SECOND;
+    uint64_t until_ns = steering.state->lease_ns[0] =
+        clock_steady_ns() + LIFE_SECONDS * NS_PER_SECOND;
     log_info("ready");
     while (clock_steady_ns() < until_ns) {
         poll(&(struct pollfd){steering.tap.fd, POLLIN, 0}, 1, MS_PER_SECOND);
         for (struct arrival arrival; tap_read(&steering.tap, space, &arrival);) {
             steering.state->waiting_since_ns = 0;
             if (arrival.tag)
-                tap_write(&steering.tap, &(struct shipment){.tag = arrival.tag, .start = arrival.frame});
+                tap_write(&steering.tap,
+                          &(struct shipment){.tag = arrival.tag, .start = arrival.frame});
         }
     }
     steering_stop(&steering);

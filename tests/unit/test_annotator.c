@@ -16,6 +16,7 @@ enum {
 };
 
 static struct annotator annotator;
+static struct batch batch;
 static struct account account;
 static struct origin origin;
 static struct test_frame sent[3];
@@ -42,7 +43,7 @@ static int set_up(void **state)
     struct error error;
     struct toy_site site;
     memset(&annotator, 0, sizeof annotator);
-    annotator.batch.shipper.ship = collect;
+    annotator.batch = &batch;
     account = (struct account){.keeper = keeper_new(AS_TIER_PROCESS)};
     origin = (struct origin){&account, TAG_STEERED, 1500};
     now_ms = 1;
@@ -65,9 +66,11 @@ static bool goes_annotated(struct test_frame *frame)
 {
     struct frame given = frame_of(frame);
     sent_count = 0;
-    memcpy(batch_space(&annotator.batch), given.data, given.size);
-    annotator_outbound(&annotator, batch_add(&annotator.batch, origin, given.size, 0), now_ms);
-    batch_flush(&annotator.batch, now_ms);
+    memcpy(batch_space(&batch), given.data, given.size);
+    annotator_outbound(&annotator, batch_add(&batch, origin, given.size, 0), now_ms);
+    batch_ask(&batch);
+    batch_collect(&batch);
+    batch_ship(&batch, &(struct shipper){collect, NULL}, now_ms);
     struct test_frame *first = &sent[0];
     if (packet_trailer(&first->packet)) {
         assert_in_range(packet_ip_size(&first->packet), 0, origin.mtu);
@@ -352,7 +355,8 @@ TEST(a_large_datagram_waits_until_a_probe_as_large_has_come_back)
 static size_t round_of_keepalives(bool finds_open)
 {
     sent_count = 0;
-    assert_int_equal(keepalive_round(&annotator.flows, &annotator.batch.shipper), finds_open);
+    assert_int_equal(keepalive_round(&annotator.flows, &(struct shipper){collect, NULL}),
+                     finds_open);
     return sent_count;
 }
 
