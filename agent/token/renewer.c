@@ -92,22 +92,22 @@ static void publish(struct renewer *renewer, const struct standing *standing)
     pthread_mutex_unlock(&renewer->lock);
 }
 
-/* Returns when to renew. */
-static uint64_t succeed(struct renewer *renewer, const struct attestation *result)
+static void succeed(struct renewer *renewer, const struct attestation *result)
 {
     uint32_t expiry = as_get32(&result->token.expiry);
     uint64_t now_ms = clock_steady_ms(), life_ms = expiry * MS_PER_SECOND - result->time_ms;
-    publish(renewer,
-            &(struct standing){result->token, now_ms + life_ms, renewer->standing.tokens + 1,
-                               .failures = renewer->standing.failures});
+    uint64_t renewal_ms = now_ms + jittered(life_ms);
+    if (expiry >= renewer->attester.identity.expiry) {
+        /* The token ends with the certificate, and the CA gives no other before that. */
+        renewer->attester.identity.certificate_size = 0;
+        renewal_ms = now_ms + life_ms + 1;
+    }
+    publish(renewer, &(struct standing){result->token, now_ms + life_ms, renewal_ms,
+                                        renewer->standing.tokens + 1,
+                                        .failures = renewer->standing.failures});
     log_info("%s: has a %s token as sender %s, for %u s", name_of(renewer),
              as_tier_name(result->token.tier), HEX_OF(result->token.sender),
              (unsigned)(life_ms / MS_PER_SECOND));
-    if (expiry < renewer->attester.identity.expiry)
-        return now_ms + jittered(life_ms);
-    /* The token ends with the certificate, and the CA gives no other before that. */
-    renewer->attester.identity.certificate_size = 0;
-    return now_ms + life_ms + 1;
 }
 
 static void note_problem(struct renewer *renewer, const struct error *problem, bool lost_token)
@@ -177,10 +177,10 @@ static void *run(void *context)
         struct error problem = {""};
         take_policy(renewer);
         if (obtain(renewer, &result, &problem)) {
-            uint64_t until_ms = succeed(renewer, &result);
+            succeed(renewer, &result);
             if (clock_steady_ms() >= renewer->refresh_ms)
                 refresh_policy(renewer);
-            rest(renewer, until_ms);
+            rest(renewer, renewer->standing.renewal_ms);
             retry_ms = FIRST_RETRY_MS;
             failures = 0;
             continue;

@@ -12,6 +12,7 @@
 struct standing {
     struct as_token token;
     uint64_t until_ms; /* by clock_steady_ms(); 0 without a token */
+    uint64_t renewal_ms;
     uint64_t tokens, failures;
     struct error problem; /* why the last attempt failed; empty after a success */
 };

@@ -35,11 +35,23 @@ def manufacture(folder: Path, maker: Maker) -> None:
 class Tpm:
     def __init__(self, folder: Path, maker: Maker) -> None:
         manufacture(folder, maker)
-        socket = folder / "socket"
-        self.tcti = f"swtpm:path={socket}"
-        self.daemon = Daemon(
-            folder / "swtpm.log", "swtpm", "socket", "--tpm2", "--tpmstate", f"dir={folder}",
-            "--server", f"type=unixio,path={socket}", "--ctrl", f"type=unixio,path={socket}.ctrl",
-            "--flags", "not-need-init,startup-clear")
-        self.daemon.wait_until(lambda: socket.exists() and Path(f"{socket}.ctrl").exists(),
-                               "its sockets")
+        self.folder = folder
+        self.tcti = f"swtpm:path={folder}/socket"
+        self.daemon = self._power_on()
+
+    def _power_on(self) -> Daemon:
+        socket, control = self.folder / "socket", self.folder / "socket.ctrl"
+        socket.unlink(missing_ok=True)
+        control.unlink(missing_ok=True)
+        daemon = Daemon(
+            self.folder / "swtpm.log", "swtpm", "socket", "--tpm2", "--tpmstate",
+            f"dir={self.folder}", "--server", f"type=unixio,path={socket}", "--ctrl",
+            f"type=unixio,path={control}", "--flags", "not-need-init,startup-clear")
+        daemon.wait_until(lambda: socket.exists() and control.exists(), "its sockets")
+        return daemon
+
+    def restart(self) -> Daemon:
+        """As at a reboot."""
+        self.daemon.stop()
+        self.daemon = self._power_on()
+        return self.daemon

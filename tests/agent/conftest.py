@@ -1,0 +1,33 @@
+import pytest
+
+from lab.processes import run
+
+
+@pytest.fixture
+def site(site):
+    """With room for the transfers of transfers.py."""
+    site.edit_policy("rate = 20 Mbit/s", "rate = 400 Mbit/s")
+    return site
+
+
+@pytest.fixture
+def served(site):
+    """A site that waits for endhosts, with no filter, and an agent that has joined nothing."""
+    site.network.bypass_filter()
+    site.edit_policy("tcp = 80, 443", "tcp = 80, 443, 9000-9001")
+    site.strip("install")
+    site.start("ca")
+    site.start("verifier")
+    (site.folder / "agent.conf").write_text(
+        f"[agent]\ntpm = {site.tpm.tcti}\ncontrol = agent.sock\nsites = joined\n")
+    site.start("agent")
+    return site
+
+
+@pytest.fixture
+def own_etc(site):
+    """A copy of /etc in its place, which only these tests' processes see."""
+    run("cp", "--archive", "/etc", site.scratch / "etc")
+    run("mount", "--no-mtab", "--bind", site.scratch / "etc", "/etc")
+    yield
+    run("umount", "--no-mtab", "--lazy", "/etc")

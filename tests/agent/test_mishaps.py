@@ -1,0 +1,235 @@
+"""No byte is wrong and no transfer hangs, whatever befalls the parts in mid-transfer."""
+
+import os
+import re
+import signal
+from pathlib import Path
+
+import pytest
+from traffic import stripper
+from transfers import transfers
+
+from lab.load import request
+from lab.network import SERVER, VERIFIER
+from lab.processes import BIN, LabError, run, wait_until
+from lab.site import ASSAYER
+
+
+def is_annotated(site, moving):
+    """Whether both TCP and UDP are, just now."""
+    moving.advance()
+    before = stripper(site)
+    moving.advance()
+    after = stripper(site)
+    grown = {after[name] > before[name] for name in ("tcp-stripped", "udp-stripped")}
+    return grown == {True}
+
+
+def requests_are_annotated(site, addresses=SERVER):
+    before = stripper(site)["flows-confirmed"]
+    assert all(request(site.network.client, site.web, address, os.urandom(9000), 20).intact
+               for address in addresses)
+    return stripper(site)["flows-confirmed"] - before == len(addresses)
+
+
+def test_the_filter_is_bypassed(running):
+    with transfers(running) as moving:
+        running.stop("filter")
+        running.network.bypass_filter()
+        assert is_annotated(running, moving)
+
+
+def test_the_agent_is_killed(running):
+    client = running.network.client
+    with transfers(running) as moving:
+        assert is_annotated(running, moving)
+        [_, sandbox] = running.daemons["agent"].family()
+        running.daemons["agent"].process.kill()
+        assert not is_annotated(running, moving)
+        wait_until(lambda: "State:\tZ" in (sandbox / "status").read_text(), "the sandbox to end")
+        running.start("agent")
+        running.wait_for_token()
+    assert requests_are_annotated(running)
+    running.stop("agent")
+    assert "assayer" not in client.run("ip", "link")
+    assert "assayer" not in client.run("tc", "filter", "show", "dev", "eth0", "egress")
+
+
+def test_the_agent_hangs_and_recovers(running):
+    agent = running.daemons["agent"].process
+    with transfers(running) as moving:
+        agent.send_signal(signal.SIGSTOP)
+        assert not is_annotated(running, moving)
+        agent.send_signal(signal.SIGCONT)
+        wait_until(lambda: is_annotated(running, moving), "trailers")
+
+
+def test_an_agent_that_missed_a_packet_is_not_taken_for_hung_for_good(running):
+    client = running.network.client
+    client.ip("link set assayer0 down")
+    assert request(client, running.web, SERVER[0], give_up=20).intact
+    client.ip("link set assayer0 up")
+    wait_until(lambda: requests_are_annotated(running), "trailers")
+
+
+@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP])
+def test_the_sandbox_dies_or_hangs_and_is_replaced(running, blow):
+    with transfers(running) as moving:
+        [_, sandbox] = running.daemons["agent"].family()
+        os.kill(int(sandbox.name), blow)
+        moving.advance()
+        wait_until(lambda: running.agent()["tokens"] == 2, "a new token")
+        wait_until(lambda: is_annotated(running, moving), "trailers")
+    assert not sandbox.exists()
+
+
+def test_the_token_expires_and_another_comes(running):
+    running.configure("verifier", "token-lifetime", "3 s")
+    running.start("verifier")
+    running.start("agent")
+    running.wait_for_token()
+    with transfers(running) as moving:
+        wait_until(lambda: running.agent()["tokens"] >= 3, "two renewals")
+        assert running.agent()["packets"]["plain-no-token"] == 0
+        assert is_annotated(running, moving)
+        running.stop("verifier")
+        wait_until(lambda: running.agent()["state"] == "plain", "the expiry")
+        assert "there is no token" in running.agent()["why-plain"]
+        moving.advance()
+        before = running.agent()["packets"]
+        assert not is_annotated(running, moving)
+        assert running.agent()["packets"] == before  # they stay in the kernel
+        running.start("verifier")
+        wait_until(lambda: is_annotated(running, moving), "trailers")
+    assert stripper(running)["flows-confirmed"] == 2
+
+
+def test_the_stripper_is_upgraded(running):
+    def program():
+        return re.search(r"xdp id (\d+)", running.network.server.run("ip", "link", "show", "eth0"))[1]
+
+    with transfers(running) as moving:
+        programs = {program()}
+        for _ in range(10):
+            running.strip("install")
+            programs.add(program())
+        assert is_annotated(running, moving) and len(programs) == 11
+    assert stripper(running)["flows-confirmed"] == 2 and stripper(running)["mangled-dropped"] == 0
+
+
+def test_the_route_moves_to_another_interface_and_the_address_changes(running):
+    client, nat = running.network.client, running.network.nat
+    with transfers(running) as moving:
+        client.link("wlan0", nat, "air")
+        nat.address("air", "10.0.1.1", "fd01::1")
+        client.address("wlan0", "10.0.1.2", "fd01::2")
+        client.ip("route replace default via 10.0.1.1", "route replace default via fd01::1")
+        wait_until(lambda: running.status("agent")["interface"] == "wlan0", "the move")
+        assert is_annotated(running, moving)
+    assert "assayer" not in client.run("tc", "filter", "show", "dev", "eth0", "egress")
+    client.ip("link delete eth0", "link delete wlan0")
+    wait_until(lambda: "no route" in running.agent().get("why-plain", ""), "the loss of the route")
+    assert running.agent()["state"] == "plain"
+    client.link("usb0", nat, "cable")
+    nat.address("cable", "10.0.2.1", "fd02::1")
+    client.address("usb0", "10.0.2.2", "fd02::2", "10.0.2.1", "fd02::1")
+    wait_until(lambda: requests_are_annotated(running), "trailers")
+    assert running.agent()["tokens"] == 1
+
+
+def test_a_route_through_a_tunnel_is_named(running):
+    running.network.client.ip("tuntap add vpn0 mode tun", "link set vpn0 up",
+                              "route add 198.51.100.0/24 dev vpn0")
+    wait_until(lambda: "vpn0 is not an Ethernet" in running.agent().get("why-plain", ""), "word")
+    assert requests_are_annotated(running, SERVER[1:])
+
+
+def test_a_machine_that_boots_offline_gets_a_token_when_its_link_comes(running):
+    client, sender = running.network.client, running.agent()["sender"]
+    running.stop("ca")
+    running.daemons.pop("agent").process.kill()
+    running.daemons["tpm"] = running.tpm.restart()
+    client.ip("route delete default")
+    running.start("agent")
+    wait_until(lambda: running.agent()["failures"] >= 5, "a long wait before the next try")
+    client.ip("route add default via 10.0.0.1")
+    wait_until(lambda: running.agent()["tokens"], "a token before that", seconds=3.5)
+    assert running.agent()["sender"] == sender and requests_are_annotated(running)
+
+
+def test_it_fails_over_between_verifiers(site):
+    site.network.bypass_filter()
+    key = re.search(r"key = (\w+)", (site.folder / "policy.conf").read_text())[1]
+    site.edit_policy("[ca]", f"[verifier other]\naddress = {VERIFIER}:7480\nkey = {key}\n[ca]")
+    site.start("ca")
+    for port in (7470, 7480):
+        site.configure("verifier", "listen", f"{VERIFIER}:{port}")
+        site.start("verifier")
+        site.start("agent")
+        assert site.wait_for_token()["failures"] == 0
+
+
+def test_renewals_come_early_and_at_scattered_times(site):
+    site.network.bypass_filter()
+    site.start("ca")
+    site.start("verifier")
+    delays = set()
+    for _ in range(4):
+        site.start("agent")
+        delays.add(site.wait_for_token()["renewal-in-seconds"])
+    assert len(delays) > 1 and all(1790 <= delay <= 2700 for delay in delays)
+
+
+@pytest.mark.parametrize("offset", ["-20y", "+20y"])
+def test_a_wrong_clock(served, offset):
+    served.network.filter.ip("link delete bypass")
+    served.start("filter")
+    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
+    faked = ("env", f"LD_PRELOAD={library}", f"FAKETIME={offset}", "DONT_FAKE_MONOTONIC=1")
+    assert abs(int(run(*faked, "date", "+%Y")) - int(run("date", "+%Y"))) >= 19
+    client = served.network.client
+    served.stop("agent")
+    served.daemons["agent"] = client.start(served.scratch / "agent.log", *faked, BIN / "assayer-agent",
+                                           "--config", served.folder / "agent.conf")
+    served.daemons["agent"].wait_for_line("ready")
+    client.run(*faked, ASSAYER, "join", VERIFIER, "--socket", served.folder / "agent.sock")
+    served.wait_for_filter()
+    assert requests_are_annotated(served)
+    verdicts = served.zone()["verdicts"]
+    assert verdicts["valid"] > 10 and verdicts["stale"] == verdicts["expired"] == 0
+
+
+def test_the_stripper_is_set_to_come_back_at_boot(site, own_etc):
+    server, prefix = site.network.server, site.scratch / "prefix"
+    server.ip("link set eth0 down", "link set eth0 name lan-0")
+    install = (ASSAYER, "strip", "install", "lan-0", "--policy", site.folder / "policy.conf",
+               "--owner", site.folder / "owner.pub")
+    run("rm", "-rf", "/etc/assayer")
+    run("make", "-C", BIN.parents[1], "install", f"PREFIX={prefix}")
+    units = prefix / "lib/systemd/system"
+    run("systemd-analyze", "verify", "--man=no", units / "assayer-agent.service")
+    run(prefix / "bin/assayer-agent", "--config", "/etc/assayer/agent.conf", "--check")
+    run("cp", units / "assayer-strip@.service", "/etc/systemd/system")
+    assert "after a reboot too" in server.run(*install, "--persist")
+    unit = r"assayer-strip@lan\x2d0.service"
+    wanted = Path(r"/etc/systemd/system/sys-subsystem-net-devices-lan\x2d0.device.wants", unit)
+    assert wanted.exists()
+    run("systemd-analyze", "verify", "--man=no", unit)
+
+    run(ASSAYER, "sign", "--key", site.folder / "owner.key", "--valid", "2s", install[5])
+    server.run(*install)  # an upgrade replaces the copy
+    assert Path("/etc/assayer/strip-lan-0/policy.conf").read_text() == install[5].read_text()
+
+    def has_expired():
+        try:
+            server.run(*install)
+        except LabError as error:
+            return "has expired" in str(error)
+
+    wait_until(has_expired, "the expiry")
+    server.ip("link set lan-0 xdp off")
+    command = re.search(r"ExecStart=(.*)", wanted.read_text().replace("\\\n", ""))[1]
+    server.run(*command.replace("%I", "lan-0").split())
+    assert "active" in server.run(ASSAYER, "strip", "status", "lan-0")
+    server.run(ASSAYER, "strip", "remove", "lan-0")
+    assert not wanted.is_symlink() and not Path("/etc/assayer/strip-lan-0").exists()

@@ -1,0 +1,268 @@
+"""No byte is wrong and no transfer hangs, whatever lies on the path."""
+
+import json
+import os
+import re
+import select
+import socket
+import threading
+import time
+from contextlib import ExitStack, suppress
+
+import pytest
+from traffic import connection, open_socket, receive, stripper, until_stripped, datagrams
+from transfers import transfers
+
+from lab.network import SERVER
+from lab.processes import wait_until
+
+UDP_SEGMENT, IP_MTU_DISCOVER, IP_PMTUDISC_DO, ETH_P_ALL = 103, 10, 2, 3
+
+
+def add_rule(site, rule):
+    """At the NAT, for what it forwards."""
+    site.network.nat.run("nft", f"add rule inet lab strict {rule}")
+
+
+def counts(site):
+    """Of the NAT's rules. The first drops what conntrack calls invalid."""
+    listing = site.network.nat.run("nft", "list chain inet lab strict")
+    return [*map(int, re.findall(r"counter packets (\d+)", listing))]
+
+
+def assert_annotated(site, share=0.95):
+    packets, stripped = site.agent()["packets"], stripper(site)
+    assert packets["annotated"] > share * sum(packets.values()), packets
+    assert stripped["tcp-stripped"] > 400 and stripped["udp-stripped"] > 30, stripped
+    verdicts = site.zone()["verdicts"]
+    assert verdicts["valid"] > 400 and verdicts["forged"] == verdicts["replayed"] == 0
+
+
+def narrow_the_path(site):
+    site.network.nat.ip("link set wan mtu 1400")
+    site.network.isp.ip("link set wan mtu 1400")
+
+
+@pytest.mark.parametrize("forgets_after, keepalive", [
+    (2, "1 s"), pytest.param(300, None, marks=pytest.mark.long)])
+def test_a_strict_nat_and_a_long_idle_spell(running, forgets_after, keepalive):
+    nat, client = running.network.nat, running.network.client
+    nat.set("netfilter/nf_conntrack_tcp_loose", 0)
+    nat.set("netfilter/nf_conntrack_tcp_timeout_unacknowledged", forgets_after)
+    if keepalive:
+        running.configure("agent", "keepalive", keepalive)
+        running.start("agent")
+        running.wait_for_token()
+    with ExitStack() as stack:
+        pairs = [stack.enter_context(connection(running, client, address, 9001))
+                 for address in SERVER]
+        for near, far in pairs:
+            near.sendall(data := os.urandom(10_000))
+            assert receive(far, len(data)) == data
+        time.sleep(1.1 * forgets_after + 2)  # the spell itself
+        for near, far in pairs:
+            for source, sink in ((far, near), (near, far)):
+                source.sendall(data := os.urandom(10_000))
+                assert receive(sink, len(data)) == data
+        with transfers(running):
+            pass
+    assert counts(running) == [0]
+    assert_annotated(running)
+
+
+def test_a_clamped_mss_on_a_path_that_says_nothing_of_its_mtu(running):
+    narrow_the_path(running)
+    add_rule(running, "tcp flags syn counter tcp option maxseg size set 1340")
+    running.network.nat.run("nft", "add chain inet lab mute { type filter hook output priority 0; };"
+                            "add rule inet lab mute icmp type destination-unreachable drop;"
+                            "add rule inet lab mute icmpv6 type packet-too-big drop")
+    with transfers(running, sizes=(40, 500, 1100, 1200, 1352)):  # the last only just fits, plain
+        pass
+    assert counts(running)[1] == 4 and running.agent()["packets"]["plain-retried"] == 0
+    assert_annotated(running, 0.8)
+
+
+def test_a_smaller_mtu_on_the_path(running):
+    narrow_the_path(running)
+    with transfers(running, sizes=(40, 500, 1100, 1200, 1352)):
+        pass
+    for address in SERVER:
+        assert "mtu 1" in running.network.client.run("ip", "route", "get", address)
+    assert_annotated(running, 0.7)
+
+
+@pytest.mark.parametrize("state", ["on", "off"])
+def test_offloads(running, state):
+    network = running.network
+    for host, device in ((network.client, "eth0"), (network.nat, "lan"), (network.nat, "wan"),
+                         (network.server, "eth0")):
+        host.run("ethtool", "-K", device, "tx", state, "tso", state, "gso", state, "gro", state,
+                 "rx-udp-gro-forwarding", state)
+    with transfers(running):
+        pass
+    assert_annotated(running)
+    for address in SERVER:
+        with datagrams(running, network.client, address) as send:
+            until_stripped(running, send)
+        with open_socket(network.server, address, socket.SOCK_DGRAM) as far, \
+                open_socket(network.client, address, socket.SOCK_DGRAM) as near:
+            far.bind((address, 53))
+            before = stripper(running)["udp-stripped"]
+            near.setsockopt(socket.SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO)  # as QUIC does
+            near.setsockopt(socket.SOL_UDP, UDP_SEGMENT, 1000)
+            near.sendto(data := os.urandom(20_500), (address, 53))
+            assert b"".join(far.recv(65536) for _ in range(21)) == data
+            assert stripper(running)["udp-stripped"] - before == 21
+
+
+def test_trains_reach_the_agent_whole_and_leave_it_so(running):
+    with connection(running, running.network.client, SERVER[0]) as (near, far):
+        sender = threading.Thread(target=near.sendall, args=(data := os.urandom(3_000_000),))
+        sender.start()
+        assert receive(far, len(data)) == data
+        sender.join()
+    tap = json.loads(running.network.client.run("ip", "-json", "-s", "link", "show", "assayer0"))
+    writes, packets = tap[0]["stats64"]["rx"]["packets"], running.agent()["packets"]
+    assert packets["annotated"] > max(2100, 3 * writes) and packets["plain-retried"] < 100
+    assert stripper(running)["mangled-dropped"] == 0
+
+
+def test_a_kernel_that_gives_no_veth(running):
+    client = running.network.client
+    [name] = set(re.findall(r"assayer\w{6}b", client.run("ip", "link")))
+    running.stop("agent")
+    client.ip(f"link add {name} type bridge")
+    running.start("agent")
+    running.wait_for_token()
+    assert "cannot make a veth pair" in running.status("agent")["slowed-by"]
+    with transfers(running):
+        pass
+    assert_annotated(running)
+
+
+def test_loss_and_reordering(running):
+    nat = running.network.nat
+    running.network.client.run("ethtool", "-K", "eth0", "tso", "off")
+    add_rule(running, "numgen random mod 100 < 3 counter drop")
+    add_rule(running, "numgen random mod 100 < 5 counter meta priority set 1:2")
+    for device in ("wan", "lan"):  # class 2 is slow, and the rest overtakes it
+        nat.run("tc", "qdisc", "add", "dev", device, "root", "handle", "1:", "htb")
+        nat.run("tc", "class", "add", "dev", device, "parent", "1:", "classid", "1:2", "htb",
+                "rate", "3mbit", "burst", "1600")
+    with transfers(running) as moving:
+        for _ in range(3):
+            moving.advance()
+    statistics = running.network.server.run("nstat", "--ignore", "--noupdate", "TcpExtTCPOFOQueue")
+    assert min(counts(running)[1:]) > 20 and int(statistics.split()[2]) > 20
+    assert_annotated(running, 0.8)
+
+
+def test_large_datagrams(running):
+    sizes = (40, 1408, 1409, 1428, 1429, 1452, 1453, 1472, 1473, 9000, 65507)
+    with transfers(running, sizes=sizes) as moving:
+        moving.advance()
+    assert running.agent()["packets"]["plain-no-room"] > 10
+    assert stripper(running)["udp-stripped"] > 10
+
+
+@pytest.mark.parametrize("has_stripper", [True, False])
+def test_fast_open(running, has_stripper):
+    client, server = running.network.client, running.network.server
+    if not has_stripper:
+        running.strip("remove")
+    for host in (client, server):
+        host.set("ipv4/tcp_fastopen", 3)
+    for address in SERVER:
+        with open_socket(server, address, socket.SOCK_STREAM) as listener:
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_FASTOPEN, 5)
+            listener.bind((address, 9001))
+            listener.listen()
+            for first in (100, 100, 0, 30_000):  # the first time, it only gets a cookie
+                up, down = os.urandom(40_000), os.urandom(40_000)
+                with open_socket(client, address, socket.SOCK_STREAM) as near:
+                    near.settimeout(None)
+                    sent = near.sendto(up[:first], socket.MSG_FASTOPEN, (address, 9001))
+                    near.settimeout(30)
+                    with listener.accept()[0] as far:
+                        far.settimeout(30)
+                        near.sendall(up[sent:])
+                        far.sendall(down)
+                        assert receive(far, len(up)) == up and receive(near, len(down)) == down
+    opened = server.run("nstat", "--ignore", "--noupdate", "TcpExtTCPFastOpenPassive")
+    assert int(opened.split()[2]) >= 4
+    assert running.agent()["packets"]["plain-unsuited"] == 6
+    with transfers(running):
+        pass
+
+
+def pump(source, sink):
+    with suppress(OSError):
+        while data := source.recv(65536):
+            sink.sendall(data)
+        sink.shutdown(socket.SHUT_WR)
+
+
+def test_a_tcp_proxy_on_the_way(running):
+    nat = running.network.nat
+    nat.run("nft", "add chain inet lab in { type nat hook prerouting priority dstnat; };"
+            "add rule inet lab in iifname lan tcp dport 9000 redirect to :3128")
+    with ExitStack() as stack:
+        with nat.inside():
+            listener = stack.enter_context(
+                socket.create_server(("", 3128), family=socket.AF_INET6, dualstack_ipv6=True))
+
+        def proxy():
+            for address in SERVER:
+                near = stack.enter_context(listener.accept()[0])
+                far = stack.enter_context(open_socket(nat, address, socket.SOCK_STREAM))
+                far.connect((address, 9000))
+                for ends in ((near, far), (far, near)):
+                    threading.Thread(target=pump, args=ends, daemon=True).start()
+
+        threading.Thread(target=proxy, daemon=True).start()
+        with transfers(running):
+            pass
+    assert stripper(running)["tcp-stripped"] == 0 < stripper(running)["udp-stripped"]
+    assert "a proxy" in running.agent()["why-plain"]
+
+
+def test_a_server_with_no_stripper(running):
+    running.strip("remove")
+    with transfers(running):
+        pass
+    assert running.agent()["packets"]["annotated"] <= 4  # SYNs
+    assert "no stripper had answered" in running.agent()["why-plain"]
+
+
+def overhear(site):
+    """The payloads of annotated packets, trailers and all, as the attacker's port gets them."""
+    with site.network.attacker.inside():
+        ear = socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(ETH_P_ALL))
+    with ear, connection(site, site.network.client, SERVER[0]) as (near, far):
+        for size in range(1, 1300, 40):
+            near.sendall(bytes(size))
+            receive(far, size)
+        heard = []
+        while select.select([ear], [], [], 0)[0]:
+            packet = ear.recv(65536)
+            if packet[-9:-4] == b"ASSAY":
+                heard.append(packet[-44 - int.from_bytes(packet[-2:], "big"):])
+    assert len(heard) > 30
+    return heard
+
+
+def test_a_legacy_upload_full_of_captured_trailers(running):
+    heard, legacy = overhear(running), running.network.legacy
+    for address in SERVER:
+        with connection(running, legacy, address) as (near, far):
+            for source, sink in ((near, far), (far, near)):
+                for payload in heard:  # each is a segment, exactly as it was
+                    source.sendall(payload)
+                    assert receive(sink, len(payload)) == payload
+                source.sendall(capture := b"".join(heard))
+                assert receive(sink, len(capture)) == capture
+        with datagrams(running, legacy, address) as send:
+            for payload in heard:
+                assert send(b"record" + payload) == b"record" + payload
+    assert stripper(running)["look-alikes-passed"] >= 2 * len(heard)
+    wait_until(lambda: running.zone()["verdicts"]["stale"] >= len(heard), "the filter's count")
