@@ -73,13 +73,14 @@ static json_t *token_status(const struct site *site, const struct standing *stan
                             struct as_digest digest, uint64_t now_ms)
 {
     const struct as_token *token = &standing->token;
-    return json_pack("{ss ss si so sI sI s{sI sI sI} ss}", "tier", as_tier_name(token->tier), "sender",
-                     HEX_OF(token->sender), "key-id", as_get16(&token->key_id), "token-expires",
-                     time_text(as_get32(&token->expiry)), "token-seconds-left",
-                     seconds_until(standing->until_ms, now_ms), "renewal-in-seconds", seconds_until(standing->renewal_ms, now_ms), "rates",
-                     "packets-a-second", count_of(digest.packets), "bytes-a-second",
-                     count_of(digest.bytes), "destinations-a-minute", count_of(digest.destinations),
-                     "class", class_of(site->policy, token->tier, digest));
+    return json_pack("{ss ss si so sI sI s{sI sI sI} ss}", "tier", as_tier_name(token->tier),
+                     "sender", HEX_OF(token->sender), "key-id", as_get16(&token->key_id),
+                     "token-expires", time_text(as_get32(&token->expiry)), "token-seconds-left",
+                     seconds_until(standing->until_ms, now_ms), "renewal-in-seconds",
+                     seconds_until(standing->renewal_ms, now_ms), "rates", "packets-a-second",
+                     count_of(digest.packets), "bytes-a-second", count_of(digest.bytes),
+                     "destinations-a-minute", count_of(digest.destinations), "class",
+                     class_of(site->policy, token->tier, digest));
 }
 
 /* Empty if nothing goes plain, or has of late. */
