@@ -85,22 +85,11 @@ struct site_keys {
     EVP_PKEY *owner, *verifier, *ca;
 };
 
-struct path {
-    char text[PATH_MAX + AS_MAX_NAME];
-};
-
-static struct path path_of(const struct options *options, const char *name)
-{
-    struct path path;
-    snprintf(path.text, sizeof path.text, "%s/%s", options->folder, name);
-    return path;
-}
-
 static PRINTF_LIKE(4, 5) bool write_text(const struct options *options, const char *name,
                                          struct error *error, const char *format, ...)
 {
     struct draft draft;
-    if (!draft_open(&draft, path_of(options, name).text, MODE_PUBLIC, error))
+    if (!draft_open(&draft, path_in(options->folder, name).text, MODE_PUBLIC, error))
         return false;
     va_list arguments;
     va_start(arguments, format);
@@ -167,7 +156,7 @@ static bool write_policy(const struct options *options, const struct site_keys *
         return fail_errno(error, "cannot make the policy");
     print_policy(out, options, keys);
     bool ok = (fclose(out) == 0 || fail_errno(error, "cannot make the policy")) &&
-              policy_sign(path_of(options, "policy.conf").text, text.data, keys->owner,
+              policy_sign(path_in(options->folder, "policy.conf").text, text.data, keys->owner,
                           clock_unix_seconds() + DEFAULT_POLICY_SECONDS, error);
     contents_free(&text);
     return ok;
@@ -179,11 +168,12 @@ static bool write_keys(const struct options *options, const struct site_keys *ke
     struct verifier_key key = {.id = 1};
     random_fill(key.secret, sizeof key.secret);
     bool ok =
-        key_save_private(path_of(options, "owner.key").text, keys->owner, error) &&
-        key_save_public(path_of(options, "owner.pub").text, keys->owner, error) &&
-        key_save_private(path_of(options, "verifier.key").text, keys->verifier, error) &&
-        key_save_private(path_of(options, "ca.key").text, keys->ca, error) &&
-        keyring_save(&(struct keyring){&key, 1}, path_of(options, "verifier.keys").text, error);
+        key_save_private(path_in(options->folder, "owner.key").text, keys->owner, error) &&
+        key_save_public(path_in(options->folder, "owner.pub").text, keys->owner, error) &&
+        key_save_private(path_in(options->folder, "verifier.key").text, keys->verifier, error) &&
+        key_save_private(path_in(options->folder, "ca.key").text, keys->ca, error) &&
+        keyring_save(&(struct keyring){&key, 1}, path_in(options->folder, "verifier.keys").text,
+                     error);
     explicit_bzero(&key, sizeof key);
     return ok;
 }

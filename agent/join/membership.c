@@ -11,17 +11,6 @@
 #include "lib/base/log.h"
 #include "lib/config/ini.h"
 
-struct path {
-    char text[PATH_MAX];
-};
-
-static struct path path_in(const char *folder, const char *name)
-{
-    struct path path;
-    snprintf(path.text, sizeof path.text, "%s/%s", folder, name);
-    return path;
-}
-
 static struct path record_of(const struct membership *membership)
 {
     struct path path;

@@ -12,10 +12,6 @@
 
 #define FOLDER "/etc/assayer" /* as in assayer-strip@.service */
 
-struct path {
-    char text[PATH_MAX];
-};
-
 static struct path path_of(const char *interface, const char *name)
 {
     struct path path;

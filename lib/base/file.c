@@ -14,6 +14,14 @@ enum {
 
 static file_opener *opener;
 
+struct path path_in(const char *folder, const char *name)
+{
+    struct path path;
+    if (snprintf(path.text, sizeof path.text, "%s/%s", folder, name) >= (int)sizeof path.text)
+        path.text[0] = '\0';
+    return path;
+}
+
 void file_set_opener(file_opener *open_for_reading)
 {
     opener = open_for_reading;

@@ -14,6 +14,14 @@ enum {
     MODE_SECRET = 0600,
 };
 
+/* Returned by value, so that `path_in(folder, name).text` can be an argument. */
+struct path {
+    char text[PATH_MAX];
+};
+
+/* Empty, which names no file, if it would be too long. */
+struct path path_in(const char *folder, const char *name);
+
 struct contents {
     char *data; /* has a terminator after its last byte */
     size_t size;

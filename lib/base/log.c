@@ -6,7 +6,9 @@
 
 static char harmless(char c)
 {
-    return (unsigned char)c < ' ' || c == 0x7f ? '?' : c;
+    if ((unsigned char)c < ' ' || c == 0x7f)
+        return '?';
+    return c;
 }
 
 void print_plain(const char *text)

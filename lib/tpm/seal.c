@@ -58,8 +58,8 @@ static bool unseal_key(struct tpm *tpm, const TPM2B_PUBLIC *public, const TPM2B_
     ESYS_TR object;
     TSS2_RC code = Esys_Load(tpm->esys, parent.handle, NO_PASSWORD, private, public, &object);
     tpm_unload(tpm, &parent);
-    if (code)
-        return tpm_succeeded(code, "load it, so another TPM may have sealed it", error);
+    if (!tpm_succeeded(code, "load it, so another TPM may have sealed it", error))
+        return false;
     code = Esys_Unseal(tpm->esys, object, NO_PASSWORD, key);
     Esys_FlushContext(tpm->esys, object);
     return tpm_succeeded(code, "unseal it", error);

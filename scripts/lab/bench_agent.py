@@ -83,8 +83,8 @@ class Bench:
 
     def stream(self, *options: str) -> float:
         """In Gbit/s, as received."""
-        said = self.client.run("iperf3", "--client", SERVER[0], "--port", STREAM_PORT, "--time", "2",
-                               "--json", *options)
+        said = self.client.run("iperf3", "--client", SERVER[0], "--port", STREAM_PORT,
+                               "--time", "2", "--json", *options)
         return float(json.loads(said)["end"]["sum_received"]["bits_per_second"]) / 1e9
 
     def compare(self, paths: tuple[str, ...],
@@ -96,7 +96,8 @@ class Bench:
                 with self.through(path):
                     for name, task in tasks.items():
                         figures[name][n].append(task())
-        return {name: [*map(statistics.median, lists)] for name, lists in figures.items()}
+        return {name: [statistics.median(values) for values in lists]
+                for name, lists in figures.items()}
 
 
 def print_shaped(bench: Bench) -> None:
@@ -108,8 +109,8 @@ def print_shaped(bench: Bench) -> None:
         "Upload, 5 MB": lambda: bench.curl(9, "copy", "--upload-file", bench.file)})
     bench.shape("delete")
     table("At 1 Gbit/s | No agent, ms | Agent, ms | Added, ms | Added",
-          [[name, f"{plain:.3f}", f"{agent:.3f}", f"{agent - plain:.3f}", f"{agent / plain - 1:.1%}"]
-           for name, (plain, agent) in figures.items()])
+          [[name, f"{plain:.3f}", f"{agent:.3f}", f"{agent - plain:.3f}",
+            f"{agent / plain - 1:.1%}"] for name, (plain, agent) in figures.items()])
 
 
 def print_unshaped(bench: Bench) -> None:
@@ -135,7 +136,7 @@ def print_footprint(bench: Bench) -> None:
         time.sleep(IDLE_SECONDS)
         wakings = sum_of("ctxt_switches", threads) - before
         resident = sum_of("VmHWM", [process / "status" for process in processes]) * 1024 / 1e6
-    table(f"The agent and its sandbox | Most resident, MB | Wake-ups in {IDLE_SECONDS} idle seconds",
+    table(f"Agent and sandbox | Most resident, MB | Wake-ups in {IDLE_SECONDS} idle seconds",
           [["One site", f"{resident:.1f}", str(wakings)]])
 
 

@@ -254,8 +254,8 @@ def test_an_agent_with_sites_in_its_config_takes_no_others(running):
 
 def test_doctor(served):
     def doctor(status):
-        return json.loads(typed(served, "doctor", "--json", "--config", served.folder / "agent.conf",
-                                status=status, socket=False))
+        return json.loads(typed(served, "doctor", "--json", "--config",
+                                served.folder / "agent.conf", status=status, socket=False))
 
     links = served.network.client.run("ip", "link")
     typed(served, "join", VERIFIER)

@@ -106,7 +106,7 @@ def test_the_token_expires_and_another_comes(running):
 
 def test_the_stripper_is_upgraded(running):
     def program():
-        return re.search(r"xdp id (\d+)", running.network.server.run("ip", "link", "show", "eth0"))[1]
+        return re.search(r"xdp id (\d+)", running.network.server.run("ip", "link"))[1]
 
     with transfers(running) as moving:
         programs = {program()}
@@ -189,8 +189,9 @@ def test_a_wrong_clock(served, offset):
     assert abs(int(run(*faked, "date", "+%Y")) - int(run("date", "+%Y"))) >= 19
     client = served.network.client
     served.stop("agent")
-    served.daemons["agent"] = client.start(served.scratch / "agent.log", *faked, BIN / "assayer-agent",
-                                           "--config", served.folder / "agent.conf")
+    served.daemons["agent"] = client.start(
+        served.scratch / "agent.log", *faked, BIN / "assayer-agent", "--config",
+        served.folder / "agent.conf")
     served.daemons["agent"].wait_for_line("ready")
     client.run(*faked, ASSAYER, "join", VERIFIER, "--socket", served.folder / "agent.sock")
     served.wait_for_filter()

@@ -73,7 +73,8 @@ def test_a_strict_nat_and_a_long_idle_spell(running, forgets_after, keepalive):
 def test_a_clamped_mss_on_a_path_that_says_nothing_of_its_mtu(running):
     narrow_the_path(running)
     add_rule(running, "tcp flags syn counter tcp option maxseg size set 1340")
-    running.network.nat.run("nft", "add chain inet lab mute { type filter hook output priority 0; };"
+    running.network.nat.run("nft",
+                            "add chain inet lab mute { type filter hook output priority 0; };"
                             "add rule inet lab mute icmp type destination-unreachable drop;"
                             "add rule inet lab mute icmpv6 type packet-too-big drop")
     with transfers(running, sizes=(40, 500, 1100, 1200, 1352)):  # the last only just fits, plain

@@ -66,7 +66,8 @@ def certificate_of(site):
         run("tpm2_flushcontext", "-T", site.tpm.tcti, "--transient-object")
 
     files["unique"].write_bytes(2 * struct.pack("<H128x", 32))
-    tpm("createprimary", "-G", "ecc256:null:aes128cfb", "-u", files["unique"], "-c", files["parent"],
+    tpm("createprimary", "-G", "ecc256:null:aes128cfb", "-u", files["unique"],
+        "-c", files["parent"],
         "-a", "fixedtpm|fixedparent|sensitivedataorigin|userwithauth|noda|restricted|decrypt")
     tpm("load", "-C", files["parent"], "-u", files["public"], "-r", files["private"], "-c",
         files["key"])

@@ -15,8 +15,8 @@ def test_the_agent_renews_on_waking(running):
         machine.boot(Boot(files=("vmlinuz", "initrd.img"), late_launch=False, iommu=False))
         machine.start_agent("process")
         assert machine.wait_for_token()["tokens"] == 1
-        machine.run("echo deep > /sys/power/mem_sleep && echo +5 > /sys/class/rtc/rtc0/wakealarm && "
-                    "echo mem > /sys/power/state")
+        machine.run("echo deep > /sys/power/mem_sleep && echo +5 > /sys/class/rtc/rtc0/wakealarm"
+                    " && echo mem > /sys/power/state")
         wait_until(lambda: machine.agent()["tokens"] == 2, "a new token")
         assert "the machine has slept" in machine.run("cat agent.log")
         before = running.zone()["verdicts"]

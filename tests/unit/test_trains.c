@@ -33,6 +33,8 @@ static void receive(void *context, const struct shipment *shipment)
     struct packet packet;
     assert_true(
         packet_parse(&packet, LINK_ETHERNET, (struct frame){bytes, (uint32_t)(end - bytes)}));
+    if (!packet.transport)
+        fail_msg("its lengths are wrong\n");
     assert_ptr_equal(packet.payload + packet.payload_size, end);
     assert_int_equal(as_get32(&((struct as_tcp *)packet.transport)->sequence), shipped);
 
