@@ -47,7 +47,7 @@ LAB_TOOLS := $(BUILD)/lab/flood $(BUILD)/lab/relay
 GUEST_TOOLS := $(BUILD)/lab/intruder $(BUILD)/lab/liar
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(filter tests/unit/test_%,$(HOST_C)))
 
-.PHONY: all install check unit-tests sanitized lint format clean
+.PHONY: all install uninstall check unit-tests sanitized lint format clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -109,6 +109,11 @@ install: $(PROGRAMS)
 	done
 	[ -e $(DESTDIR)/etc/assayer/agent.conf ] || \
 	    install -D -m 644 -t $(DESTDIR)/etc/assayer system/agent.conf
+
+# It leaves the config and the joined sites.
+uninstall:
+	rm -f $(addprefix $(DESTDIR)$(PREFIX)/bin/,$(notdir $(PROGRAMS))) \
+	    $(patsubst system/%,$(DESTDIR)$(PREFIX)/lib/systemd/system/%,$(wildcard system/*.service))
 
 unit-tests: $(UNIT_TESTS)
 	@:

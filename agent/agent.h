@@ -13,11 +13,10 @@
 struct site {
     struct membership membership;
     struct policy *policy;
-    struct policy *spare_policy; /* a copy, until the renewer starts and takes it */
     struct renewer renewer;
     struct reach reach;
-    size_t left_out; /* prefixes */
-    bool is_leaving;
+    size_t left_out;             /* prefixes */
+    bool is_started, is_leaving; /* its renewer */
 };
 
 struct agent {
@@ -28,6 +27,8 @@ struct agent {
     struct site *sites[AS_MAX_AGENT_SITES]; /* by their number in the relay; NULL: free */
     json_t *faults;                         /* by a site's name: why its files were not taken */
     struct relay relay;
+    struct event_base *loop;
+    struct error failure; /* why the loop was ended; empty after a signal */
 };
 
 /* sites.c */

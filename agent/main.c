@@ -1,6 +1,7 @@
 /* assayer-agent: gets this machine its Sender Tokens, and annotates what it sends to their sites.
  */
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/capability.h>
 #include <pwd.h>
 #include <signal.h>
@@ -40,19 +41,23 @@ static void on_news(evutil_socket_t fd, short events, void *context)
         log_warning("%s", error.text);
 }
 
-static void on_settled(evutil_socket_t fd, short events, void *agent)
+/* Once the agent has ended all goes plain, and its next start makes new devices. */
+static void on_settled(evutil_socket_t fd, short events, void *context)
 {
     (void)fd;
     (void)events;
-    sites_follow_routes(agent);
+    struct agent *agent = context;
+    if (steering_mend(&agent->relay.steering, &agent->failure))
+        sites_follow_routes(agent);
+    else
+        event_base_loopbreak(agent->loop);
 }
 
 static void on_routes(evutil_socket_t fd, short events, void *settled)
 {
     (void)events;
-    netlink_drain(fd);
     struct timeval delay = daemon_interval(SETTLING_MS);
-    if (!evtimer_pending((struct event *)settled, NULL))
+    if (netlink_drain(fd) && !evtimer_pending((struct event *)settled, NULL))
         evtimer_add(settled, &delay);
 }
 
@@ -87,8 +92,9 @@ static bool fixed_sites_are_loaded(const struct agent *agent, struct error *erro
     return true;
 }
 
-static void run(struct agent *agent, struct event_base *loop, int routes)
+static bool run(struct agent *agent, struct event_base *loop, int routes, struct error *error)
 {
+    agent->loop = loop;
     struct event *settled = daemon_timer(loop, on_settled, agent);
     struct event *events[] = {settled, daemon_watch(loop, routes, on_routes, settled),
                               daemon_watch(loop, agent->news, on_news, agent),
@@ -101,6 +107,8 @@ static void run(struct agent *agent, struct event_base *loop, int routes)
     event_base_dispatch(loop);
     for (size_t i = 0; i < AS_COUNT(events); i++)
         event_free(events[i]);
+    *error = agent->failure;
+    return !error->text[0];
 }
 
 /* The same at each start, and another for another agent. */
@@ -110,6 +118,13 @@ static uint32_t id_of(const struct agent_config *config)
     const char *name = realpath(config->control, path) ? path : config->control;
     struct as_hash hash = hash_of(NULL, (struct span){(const uint8_t *)name, strlen(name)});
     return as_get32((const as_be32 *)&hash);
+}
+
+static bool can_keep_sites(const struct agent_config *config, struct error *error)
+{
+    return !config->sites[0] || faccessat(AT_FDCWD, config->sites, R_OK | X_OK, AT_EACCESS) == 0 ||
+           fail(error, "the agent's user cannot read %s; give it that folder with chown -R",
+                config->sites);
 }
 
 static bool annotate(struct agent *agent, struct event_base *loop, struct error *error)
@@ -124,9 +139,8 @@ static bool annotate(struct agent *agent, struct event_base *loop, struct error 
     int routes = netlink_watch(error);
     /* The one capability is for following the routes from one interface to another. */
     bool ok = routes >= 0 && sites_load(agent, error) && fixed_sites_are_loaded(agent, error) &&
-              daemon_drop_privileges(config->user, 1U << CAP_NET_ADMIN, error);
-    if (ok)
-        run(agent, loop, routes);
+              daemon_drop_privileges(config->user, 1U << CAP_NET_ADMIN, error) &&
+              can_keep_sites(config, error) && run(agent, loop, routes, error);
     sites_stop(agent);
     relay_stop(&agent->relay);
     if (routes >= 0)
@@ -174,7 +188,9 @@ static bool serve(struct agent *agent, struct error *error)
     agent->faults = json_object();
     agent->news = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     bool ok = (agent->news >= 0 || fail_errno(error, "cannot make an event")) &&
-              tpm_open(&agent->tpm, config->tpm, error) && annotate(agent, loop, error);
+              (tpm_open(&agent->tpm, config->tpm, error) ||
+               fail_in(error, "cannot start (see `assayer doctor`)")) &&
+              annotate(agent, loop, error);
     tpm_close(&agent->tpm);
     tier_close(&agent->tier);
     json_decref(agent->faults);

@@ -26,7 +26,6 @@ static void discard(struct agent *agent, size_t number)
     agent->sites[number] = NULL;
     keeper_free(site->renewer.attester.keeper);
     policy_free(site->policy);
-    policy_free(site->spare_policy);
     free(site);
 }
 
@@ -46,31 +45,36 @@ static struct policy *read_policy(const struct membership *membership, struct er
                : policy_load(membership->files.policy, membership->files.owner, 0, error);
 }
 
-/* These two take both copies of the policy if they succeed. */
-static bool add(struct agent *agent, const struct membership *membership, struct policy *copies[2],
+static bool add(struct agent *agent, const struct membership *membership, struct policy *policy,
                 struct error *error)
 {
     size_t number = number_of(agent, NULL);
     if (number == AS_MAX_AGENT_SITES)
         return fail(error, "an agent serves at most %d sites", AS_MAX_AGENT_SITES);
-    struct keeper *keeper = tier_new_keeper(&agent->tier, membership->files.name, copies[0], error);
+    struct keeper *keeper = tier_new_keeper(&agent->tier, membership->files.name, policy, error);
     if (!keeper)
         return false;
     struct site *site = agent->sites[number] = must_allocate(1, sizeof *site);
-    *site =
-        (struct site){*membership, copies[0], copies[1],
-                      .renewer = {&site->membership, &agent->relay.steering.state->lease_ns[number],
-                                  agent->news, .attester = {.tpm = &agent->tpm, .keeper = keeper}}};
+    site->membership = *membership;
+    site->policy = policy_share(policy);
+    site->renewer = (struct renewer){.membership = &site->membership,
+                                     .lease_ns = &agent->relay.steering.state->lease_ns[number],
+                                     .news = agent->news,
+                                     .attester = {.tpm = &agent->tpm, .keeper = keeper}};
     agent->relay.accounts[number].keeper = keeper;
     return true;
 }
 
-static void update(struct site *site, struct policy *copies[2])
+/* False if it has that policy already. */
+static bool update(struct site *site, struct policy *policy)
 {
-    log_info("%s: has policy %" PRIu64, site->membership.files.name, copies[0]->serial);
+    if (span_equal(SPAN_OF(site->policy->signature), SPAN_OF(policy->signature)))
+        return false;
+    log_info("%s: has policy %" PRIu64, site->membership.files.name, policy->serial);
     policy_free(site->policy);
-    site->policy = copies[0];
-    renewer_set_policy(&site->renewer, copies[1]);
+    site->policy = policy_share(policy);
+    renewer_set_policy(&site->renewer, policy_share(policy));
+    return true;
 }
 
 /* Whether its renewer and its keeper can go on with the new files. */
@@ -89,25 +93,18 @@ static bool load(struct agent *agent, const struct membership *membership, bool 
 {
     size_t number = number_of(agent, membership->files.name);
     struct site *site = number < AS_MAX_AGENT_SITES ? agent->sites[number] : NULL;
-    struct policy *copies[2] = {read_policy(membership, error)};
-    bool is_same = site && copies[0] && is_same_site(agent, site, membership, copies[0]);
-    if (is_same && span_equal(SPAN_OF(site->policy->signature), SPAN_OF(copies[0]->signature))) {
-        policy_free(copies[0]);
-        return true;
+    struct policy *policy = read_policy(membership, error);
+    bool ok = policy != NULL;
+    if (ok && site && is_same_site(agent, site, membership, policy)) {
+        *changed |= update(site, policy);
+    } else if (ok) {
+        if (site)
+            leave(site);
+        *changed = true;
+        ok = add(agent, membership, policy, error);
     }
-    copies[1] = copies[0] ? read_policy(membership, error) : NULL;
-    *changed |= copies[1] != NULL;
-    if (copies[1] && is_same) {
-        update(site, copies);
-        return true;
-    }
-    if (copies[1] && site)
-        leave(site);
-    if (copies[1] && add(agent, membership, copies, error))
-        return true;
-    policy_free(copies[0]);
-    policy_free(copies[1]);
-    return false;
+    policy_free(policy);
+    return ok;
 }
 
 /* Meanwhile packets go plain, for the moment that this takes. */
@@ -146,10 +143,13 @@ static bool see_off(struct agent *agent, const struct memberships *list)
     return any;
 }
 
-static void note_fault(struct agent *agent, const char *name, const struct error *fault)
+static void note_fault(struct agent *agent, const struct membership *membership,
+                       struct error *fault)
 {
-    log_warning("%s: %s", name, fault->text);
-    json_object_set_new(agent->faults, name, control_text(fault->text));
+    if (membership->source[0])
+        error_wrap(fault, "`assayer join %s` may mend this", membership->source);
+    log_warning("%s: %s", membership->files.name, fault->text);
+    json_object_set_new(agent->faults, membership->files.name, control_text(fault->text));
 }
 
 bool sites_load(struct agent *agent, struct error *error)
@@ -163,7 +163,7 @@ bool sites_load(struct agent *agent, struct error *error)
             struct error fault = {"a site that was joined has this name too, and is not served"};
             if (memberships_find(&list, item->files.name) != item ||
                 !load(agent, item, &changed, &fault))
-                note_fault(agent, item->files.name, &fault);
+                note_fault(agent, item, &fault);
         }
         if (changed)
             claim_prefixes(agent, &list);
@@ -177,13 +177,12 @@ void sites_start(struct agent *agent)
 {
     for (size_t number = 0; number < AS_MAX_AGENT_SITES; number++) {
         struct site *site = agent->sites[number];
-        if (!site || !site->spare_policy)
+        if (!site || site->is_started)
             continue;
         struct error error;
-        bool started = renewer_start(&site->renewer, site->spare_policy, &error);
-        site->spare_policy = NULL;
-        if (!started) {
-            note_fault(agent, site->membership.files.name, &error);
+        site->is_started = renewer_start(&site->renewer, policy_share(site->policy), &error);
+        if (!site->is_started) {
+            note_fault(agent, &site->membership, &error);
             discard(agent, number);
         }
     }
@@ -200,7 +199,7 @@ void sites_follow_routes(struct agent *agent)
             links_reach(&agent->relay.steering, site->policy, agent->config.interface);
         if (reach.obstacle.text[0] && strcmp(reach.obstacle.text, site->reach.obstacle.text) != 0)
             log_warning("%s: %s", site->membership.files.name, reach.obstacle.text);
-        if (reach.signature != site->reach.signature && !site->spare_policy)
+        if (reach.signature != site->reach.signature && site->is_started)
             renewer_hurry(&site->renewer);
         site->reach = reach;
         links |= reach.links;
@@ -212,10 +211,10 @@ void sites_stop(struct agent *agent)
 {
     links_keep(&agent->relay.steering, 0); /* first, since a renewer may take seconds to stop */
     for (size_t number = 0; number < AS_MAX_AGENT_SITES; number++)
-        if (agent->sites[number] && !agent->sites[number]->spare_policy)
+        if (agent->sites[number] && agent->sites[number]->is_started)
             renewer_ask_to_stop(&agent->sites[number]->renewer);
     for (size_t number = 0; number < AS_MAX_AGENT_SITES; number++) {
-        if (agent->sites[number] && !agent->sites[number]->spare_policy)
+        if (agent->sites[number] && agent->sites[number]->is_started)
             renewer_stop(&agent->sites[number]->renewer);
         if (agent->sites[number])
             discard(agent, number);

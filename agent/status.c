@@ -83,15 +83,27 @@ static json_t *token_status(const struct site *site, const struct standing *stan
                      class_of(site->policy, token->tier, digest));
 }
 
+/* What keeps packets from the agent, token or no. Empty if nothing does. */
+static struct error obstacle_of(const struct site *site)
+{
+    struct error obstacle = site->reach.obstacle;
+    if (!obstacle.text[0] && site->left_out)
+        error_set(&obstacle, "an earlier site has %zu of its prefixes", site->left_out);
+    return obstacle;
+}
+
 /* Empty if nothing goes plain, or has of late. */
 static struct error why_plain(const struct site *site, const struct standing *standing,
                               const struct account *account, uint64_t now_ms)
 {
-    struct error why = site->reach.obstacle;
+    struct error why = obstacle_of(site);
     if (why.text[0] && !site->reach.links)
         return why;
     if (now_ms >= standing->until_ms) {
-        error_set(&why, "there is no token%s%s", standing->problem.text[0] ? ": " : " yet",
+        error_set(&why, "there is no token%s%s",
+                  standing->problem.text[0] ? ": "
+                  : standing->tokens        ? ""
+                                            : " yet",
                   standing->problem.text);
         return why;
     }
@@ -99,11 +111,9 @@ static struct error why_plain(const struct site *site, const struct standing *st
     for (int fate = last; fate < FATE_COUNT; fate++)
         last = account->last_ms[fate] > account->last_ms[last] ? fate : last;
     if (account->fates[last] && now_ms < account->last_ms[last] + RECENT_MS)
-        error_set(&why, "some packets, last %u s ago: %s",
+        error_set(&why, "the last plain packet, %u s ago: %s",
                   (unsigned)((now_ms - account->last_ms[last]) / MS_PER_SECOND),
                   fate_words[last].why);
-    else if (site->left_out)
-        error_set(&why, "an earlier site has %zu of its prefixes", site->left_out);
     return why;
 }
 
@@ -111,6 +121,8 @@ static json_t *site_status(struct site *site, const struct account *account)
 {
     struct standing standing = renewer_standing(&site->renewer);
     uint64_t now_ms = clock_steady_ms();
+    if (policy_revokes(site->policy, as_get64(&standing.token.sender)))
+        standing.until_ms = 0; /* the renewer is about to see it too */
     bool has_token = now_ms < standing.until_ms;
     json_t *status =
         json_pack("{ss}", "state", has_token && site->reach.links ? "annotating" : "plain");
@@ -118,6 +130,7 @@ static json_t *site_status(struct site *site, const struct account *account)
     if (has_token)
         json_object_update_new(status,
                                token_status(site, &standing, digest_now(account, now_ms), now_ms));
+    put_text(status, "obstacle", obstacle_of(site).text);
     put_text(status, "problem", standing.problem.text);
     put_text(status, "source", site->membership.source);
     json_t *packets = json_object();

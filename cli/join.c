@@ -42,8 +42,10 @@ static bool value_owner(const char *text, void *field, struct error *error)
     pin->origin = "as given";
     if (access(text, F_OK) == 0)
         return pin_file(text, pin, error);
-    return hex_decode(text, &pin->owner, sizeof pin->owner, error) ||
-           fail_in(error, "it is no file, and no fingerprint");
+    size_t skipped =
+        strncmp(text, DISCOVERY_OWNER, strlen(DISCOVERY_OWNER)) ? 0 : strlen(DISCOVERY_OWNER);
+    return hex_decode(text + skipped, &pin->owner, sizeof pin->owner, error) ||
+           fail(error, "'%s' is no file, and no fingerprint of 64 hexadecimal digits", text);
 }
 
 #define AT(field) offsetof(struct options, field)
@@ -53,7 +55,8 @@ static const struct setting settings[] = {
     {"owner", value_owner, AT(pin), 0, "KEY",
      "the owner key to accept: its fingerprint, or owner.pub"},
     {"name", value_site_name, AT(name), 0, "NAME", "what to call it here"},
-    {"wait", value_duration, AT(wait_ms), 0, "TIME", "how long to wait for a token (2 min)"},
+    {"wait", value_duration, AT(wait_ms), 0, "TIME",
+     "the longest wait for a token or a failure (2 min)"},
     AGENT_SOCKET_SETTING(struct options),
     {0}};
 
@@ -111,7 +114,7 @@ static bool join_anew(struct options *options, const struct member *member,
         *pin = (struct pin){"as DNS names it", found->owner};
     const struct memberships *joined = &member->joined;
     uint64_t order = joined->count ? joined->items[joined->count - 1].order + 1 : 1;
-    struct fetch fetch = {.owner = pin->origin ? &pin->owner : NULL};
+    struct fetch fetch = {pin->origin ? &pin->owner : NULL, .owner_origin = pin->origin};
     bool ok = fetch_policy(&fetch, found->verifiers, found->count, error) &&
               (options->name[0] || value_site_name(fetch.policy->name, options->name, error)) &&
               check_room(member, options->name, fetch.policy, error) &&
@@ -131,7 +134,9 @@ static bool join_again(struct options *options, const struct membership *known,
     if (!pin_file(known->files.owner, &pin, error))
         return fail_in(error, "`assayer leave %s` clears what is damaged", options->name);
     struct policy *old = policy_load(known->files.policy, known->files.owner, 0, error);
-    struct fetch fetch = {&pin.owner, .serial = old ? old->serial : 0};
+    struct fetch fetch = {&pin.owner,
+                          "which is pinned under this name; leave it, or give another --name",
+                          .serial = old ? old->serial : 0};
     policy_free(old);
     bool ok =
         (!options->pin.origin || span_equal(SPAN_OF(pin.owner), SPAN_OF(options->pin.owner)) ||
@@ -165,8 +170,17 @@ static bool join(struct options *options, const struct source *source, const str
         memcpy(options->name, source->name, sizeof options->name);
         known = find_known(&member->joined, options);
     }
-    return discover(source, &found, error) && (known ? join_again(options, known, &found, error)
-                                                     : join_anew(options, member, &found, error));
+    if (!discover(source, &found, error))
+        return false;
+    if (known ? join_again(options, known, &found, error)
+              : join_anew(options, member, &found, error))
+        return true;
+    if (found.is_guess)
+        error_wrap(error,
+                   "DNS has no SRV record for " DISCOVERY_LABELS
+                   ".%s, so the host itself was asked",
+                   source->name);
+    return false;
 }
 
 /* Returns the exit status, or -1 while it is too early to say. */
@@ -176,8 +190,8 @@ static int tell_outcome(const json_t *site, json_int_t failures, bool is_late)
     if (text_in(site, "tier")) {
         printf("It has a token of the %s tier, as sender %s, and will renew it.\n",
                text_in(site, "tier"), text_in(site, "sender"));
-        if (why)
-            log_warning("packets go out plain: %s", why);
+        if (text_in(site, "obstacle"))
+            log_warning("packets go out plain: %s", text_in(site, "obstacle"));
         return EXIT_DONE;
     }
     if (!is_late && failures_of(site) <= failures && !text_in(site, "fault"))
@@ -210,6 +224,7 @@ int command_join(int argc, char **argv)
     struct error error;
     if (!source_parse(options.site, &source, &error))
         return report(&error, EXIT_UNUSABLE);
+    source_print(&source, options.site);
     bool is_open = member_open(&member, options.socket, &error);
     bool ok = is_open && join(&options, &source, &member, &error);
     json_int_t failures =

@@ -26,20 +26,24 @@ static const struct usage usage = {
 static const struct membership *find(const struct memberships *joined, const char *text)
 {
     const struct membership *found = memberships_find(joined, text);
-    for (size_t i = 0; !found && i < joined->count; i++)
-        if (strcmp(joined->items[i].source, text) == 0)
-            found = &joined->items[i];
     struct source source;
-    if (!found && source_parse(text, &source, &(struct error){""}))
-        found = memberships_find(joined, source.name);
-    return found;
+    char spelling[SOURCE_SIZE];
+    if (found || !source_parse(text, &source, &(struct error){""}))
+        return found;
+    source_print(&source, spelling);
+    for (size_t i = 0; i < joined->count; i++)
+        if (strcmp(joined->items[i].source, spelling) == 0)
+            return &joined->items[i];
+    return memberships_find(joined, source.name);
 }
 
-static bool leave(const struct member *member, const char *text, struct error *error)
+/* Replaces `text` with the name. */
+static bool leave(const struct member *member, char *text, struct error *error)
 {
     const struct membership *site = find(&member->joined, text);
     if (site)
-        return membership_delete(member->folder, site->files.name, error);
+        return membership_delete(member->folder,
+                                 memcpy(text, site->files.name, sizeof site->files.name), error);
     if (json_object_get(json_object_get(member->status, "sites"), text))
         return fail(error, "'%s' is a [site] of the agent's config; take it out there", text);
     return fail(error, "this machine has not joined '%s'; `assayer status` lists its sites", text);

@@ -23,7 +23,9 @@ int command_reload(int argc, char **argv)
     struct options options = {0};
     arguments_parse(&usage, argc, argv, &options);
     json_t *answer = ask(options.socket, "reload", NULL);
-    puts("Reloaded.");
+    puts(json_object_get(answer, "faults")
+             ? "Reloaded the sites' files. A change of the agent's config needs a restart."
+             : "Reloaded.");
     const json_t *unchanged = json_object_get(answer, "unchanged");
     for (size_t i = 0; i < json_array_size(unchanged); i++)
         log_warning("%s does not change without a restart",

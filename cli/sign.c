@@ -47,8 +47,8 @@ int command_sign(int argc, char **argv)
     struct error error;
     if (!sign(&options, &error))
         return report(&error, EXIT_UNUSABLE);
-    printf(
-        "Signed %s. Give it to each part of the site; reload the filter, and restart the rest.\n",
-        options.policy);
+    printf("Signed %s. Give it to each part of the site; reload the filter, restart the verifier "
+           "and the CA, and install the stripper again.\n",
+           options.policy);
     return EXIT_DONE;
 }

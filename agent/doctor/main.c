@@ -2,9 +2,11 @@
  * agent's own code, and in a network namespace of its own so that it leaves nothing behind. */
 #include <errno.h>
 #include <openssl/x509.h>
+#include <pwd.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/fsuid.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,6 +16,7 @@
 #include "lib/base/log.h"
 #include "lib/config/arguments.h"
 #include "lib/daemon/control.h"
+#include "lib/daemon/daemon.h"
 #include "lib/hypercall/hypercall.h"
 #include "lib/policy/defaults.h"
 #include "lib/tpm/seal.h"
@@ -93,7 +96,9 @@ static void examine_tpm(struct findings *findings, const char *tcti)
     struct error said;
     error_set(&said, "a TPM 2.0 answers at '%s'", tcti);
     if (!note(findings, "tpm", ESSENTIAL, tpm_open(&tpm, tcti, &said), &said,
-              "switch it on in the firmware (fTPM, PTT), or set `tpm` in the config"))
+              strcmp(tcti, DEFAULT_TPM)
+                  ? "start it, or mend `tpm` in the config"
+                  : "switch it on in the firmware (fTPM, PTT), or set `tpm` in the config"))
         return;
     note(findings, "certificate", ESSENTIAL, has_ek(&tpm, &said), &said,
          "the maker's RSA EK certificate must be in the TPM, at NV index 0x1c00002");
@@ -163,6 +168,29 @@ static bool examine_cpu(struct findings *findings)
             : "it needs an AMD CPU with SKINIT and nested paging, which this one does not show");
 }
 
+/* By writing, since only that shows a full or read-only disk. */
+static bool can_keep_sites(const struct agent_config *config, struct error *said)
+{
+    const struct passwd *user = config->user[0] ? getpwnam(config->user) : NULL;
+    if (!config->sites[0] || access(config->sites, F_OK) < 0)
+        return true;
+    struct path path = path_in(config->sites, ".doctor");
+    setfsuid(user ? user->pw_uid : 0);
+    bool ok = file_write(path.text, MODE_SECRET, SPAN_OF("doctor"), said);
+    unlink(path.text);
+    setfsuid(0);
+    return ok || fail_in(said, "the agent's user cannot keep sites");
+}
+
+static void examine_config(struct findings *findings, const struct agent_config *config)
+{
+    struct error said = {"its user, its interface and its folder are fit"};
+    struct interface interface;
+    bool ok = daemon_has_user(config->user, &said) && can_keep_sites(config, &said) &&
+              (!config->interface[0] || interface_find(config->interface, &interface, &said));
+    note(findings, "config", ESSENTIAL, ok, &said, "mend that, or the config");
+}
+
 static void examine_site(struct findings *findings, const char *name, const json_t *site)
 {
     char label[AS_MAX_NAME + sizeof "site "];
@@ -199,10 +227,11 @@ static void print(json_t *checks, const char *tier)
         printf(remedy ? "\n%22s-> %s\n" : "\n", "", remedy);
     }
     if (tier)
-        printf("\nThis machine can annotate, in the %s tier.\n", tier);
+        printf(
+            "\nThis machine is fit for the %s tier. Each site decides whether it gets a token.\n",
+            tier);
     else
-        puts("\nThis machine cannot annotate until what is missing is mended. Its traffic flows "
-             "plain.");
+        puts("\nThis machine can get no new token until what is missing is mended.");
 }
 
 static bool read_config(const char *given, struct agent_config *config, struct error *error)
@@ -226,6 +255,7 @@ int main(int argc, char **argv)
     if (!read_config(options.config, &config, &error))
         return report(&error, EXIT_UNUSABLE);
     struct findings findings = {json_object(), true};
+    examine_config(&findings, &config);
     examine_sandbox(&findings);
     examine_tpm(&findings, config.tpm);
     examine_steering(&findings);

@@ -43,6 +43,13 @@ bool source_parse(const char *text, struct source *source, struct error *error)
            fail(error, "'%s' is neither a name such as example.com, nor an address", text);
 }
 
+void source_print(const struct source *source, char text[SOURCE_SIZE])
+{
+    snprintf(text, SOURCE_SIZE, source->name[0] && source->place.port ? "%s:%u" : "%s",
+             source->name[0] ? source->name : endpoint_text(&source->place).text,
+             source->place.port);
+}
+
 static bool add_host(const char *name, uint16_t port, struct discovery *found, struct error *error)
 {
     struct addrinfo *list;
@@ -153,11 +160,13 @@ bool discover(const struct source *source, struct discovery *found, struct error
         return add_host(source->name, source->place.port, found, error);
     struct answer answer;
     if (!query(source->name, ns_t_txt, &answer))
-        return fail(error, "DNS gave no answer for " DISCOVERY_LABELS ".%s", source->name);
+        return fail(error, "DNS gave no answer for " DISCOVERY_LABELS ".%s; is the network up?",
+                    source->name);
     if (!read_owner(&answer, found, error))
         return false;
     if (query(source->name, ns_t_srv, &answer) && answer.count > 0)
         return add_targets(&answer, found, error);
+    found->is_guess = true;
     return add_host(source->name, AS_VERIFIER_PORT, found, error) ||
            fail_in(error, "DNS has no SRV record for " DISCOVERY_LABELS ".%s", source->name);
 }

@@ -14,16 +14,21 @@ enum {
 };
 
 struct source {
-    char name[SOURCE_SIZE]; /* in lower case, with no last dot; empty for an address */
-    struct endpoint place;  /* of a name only the port, and 0 if it has none */
+    char name[SOURCE_SIZE -
+              sizeof ":65535"]; /* in lower case, with no last dot; empty for an address */
+    struct endpoint place;      /* of a name only the port, and 0 if it has none */
 };
 
 /* "example.com", "example.com:7470", or an endpoint. */
 bool source_parse(const char *text, struct source *source, struct error *error);
 
+/* The one spelling of it. */
+void source_print(const struct source *source, char text[SOURCE_SIZE]);
+
 struct discovery {
     struct endpoint verifiers[2 * AS_MAX_VERIFIERS]; /* the preferred first */
     size_t count;
+    bool is_guess; /* there was no SRV record */
     bool has_owner;
     struct as_hash owner;
 };

@@ -37,13 +37,12 @@ static bool download(struct fetch *fetch, int fd, struct error *error)
     struct {
         as_be32 size;
         struct as_attest_header header;
-    } answer;
+    } answer = {0};
     if (send(fd, &question, sizeof question, MSG_NOSIGNAL) < 0)
         return fail_errno(error, "cannot ask it");
-    if (!receive(fd, &answer, sizeof answer, until_ms, error))
-        return false;
+    bool has_answered = receive(fd, &answer, sizeof answer, until_ms, error);
     size_t size = as_get32(&answer.size) - sizeof answer.header;
-    if (as_attest_type_of(&answer.header, sizeof answer.header) != AS_POLICY ||
+    if (!has_answered || as_attest_type_of(&answer.header, sizeof answer.header) != AS_POLICY ||
         size > AS_MAX_TEXT_FILE || (size == 0 && fetch->serial == 0))
         return fail(error, "it does not answer as a verifier does");
     fetch->text = (struct contents){must_allocate(size + 1, 1), size};
@@ -59,8 +58,8 @@ static bool judge(struct fetch *fetch, struct error *error)
     if (!policy_verify(policy, &fetch->text, &policy->owner, 0, error))
         return fail(error, "its policy does not bear a good signature");
     if (fetch->owner && !span_equal(SPAN_OF(*fetch->owner), SPAN_OF(policy->site)))
-        return fail(error, "its policy is signed by the owner %s, and not by %s",
-                    HEX_OF(policy->site), HEX_OF(*fetch->owner));
+        return fail(error, "its policy is signed by the owner %s, and not by %s, %s",
+                    HEX_OF(policy->site), HEX_OF(*fetch->owner), fetch->owner_origin);
     if (policy->serial <= fetch->serial)
         fetch_free(fetch);
     return true;
@@ -81,7 +80,7 @@ bool fetch_policy(struct fetch *fetch, const struct endpoint *verifiers, size_t 
         if (ok)
             return true;
         fetch_free(fetch);
-        error_wrap(error, "%s", endpoint_text(verifier).text);
+        error_wrap(error, "at %s", endpoint_text(verifier).text);
         has_spoken = true;
     }
     return false;

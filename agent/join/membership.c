@@ -179,13 +179,14 @@ bool membership_refresh(const struct membership *membership, const struct policy
     random_fill(&first, sizeof first);
     for (size_t i = 0; i < policy->verifier_count; i++)
         verifiers[i] = policy->verifiers[(first + i) % policy->verifier_count].address;
-    struct fetch fetch = {&policy->site, .serial = policy->serial};
+    struct fetch fetch = {&policy->site, "which is pinned", .serial = policy->serial};
     struct error error;
-    if (!fetch_policy(&fetch, verifiers, policy->verifier_count, &error))
-        fetch_from_source(membership->source, &fetch, &error);
-    bool stored = fetch.policy && write_policy(membership, &fetch, &error);
-    if (fetch.policy && !stored)
-        log_warning("%s: cannot keep its newer policy: %s", membership->files.name, error.text);
+    bool ok = fetch_policy(&fetch, verifiers, policy->verifier_count, &error) ||
+              fetch_from_source(membership->source, &fetch, &error);
+    ok = ok && (!fetch.policy || write_policy(membership, &fetch, &error));
+    if (!ok)
+        log_warning("%s: cannot get a newer policy: %s", membership->files.name, error.text);
+    bool stored = ok && fetch.policy;
     fetch_free(&fetch);
     return stored;
 }

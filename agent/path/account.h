@@ -5,14 +5,14 @@
 #include "agent/token/keeper.h"
 
 /* X(symbol, name, why it went plain). */
-#define FATES(X)                                                                                 \
-    X(ANNOTATED, "annotated", "")                                                                \
-    X(UNCONFIRMED, "plain-unconfirmed",                                                          \
-      "no stripper had answered for them: the server has none, a proxy or a firewall is in the " \
-      "way, or they began before the token")                                                     \
-    X(NO_ROOM, "plain-no-room", "they had no room for a trailer, in the MTU or the TCP header")  \
-    X(UNSUITED, "plain-unsuited", "they may be fragmented, are signed, or use TCP Fast Open")    \
-    X(RETRIED, "plain-retried", "their annotated copies were lost")                              \
+#define FATES(X)                                                                                   \
+    X(ANNOTATED, "annotated", "")                                                                  \
+    X(UNCONFIRMED, "plain-unconfirmed",                                                            \
+      "no stripper had answered for it. That is usual for the first datagram or ping; if it goes " \
+      "on, the server has none for this port, or a proxy or a firewall is in the way")             \
+    X(NO_ROOM, "plain-no-room", "it had no room for a trailer, in the MTU or the TCP header")      \
+    X(UNSUITED, "plain-unsuited", "it may be fragmented, is signed, or uses TCP Fast Open")        \
+    X(RETRIED, "plain-retried", "its annotated copies were lost")                                  \
     X(NO_TOKEN, "plain-no-token", "the module gave no trailer")
 
 #define FATE_SYMBOL(symbol, name, why) FATE_##symbol,

@@ -14,7 +14,6 @@ enum {
      * whose handshake the agent did not see. */
     SEQUENCE_REACH = 1 << 26,
     MOST_STUBBORN = 3,
-    STUBBORN_REACH = 1 << 16, /* bytes: segments this near each other count as in a row */
 };
 
 static struct as_tcp *header_of(const struct packet *packet)
@@ -139,7 +138,8 @@ static void remember(struct flow *flow, const struct parcel *parcel)
     connection->link = *(const struct as_ethernet *)parcel->frame.data;
     connection->tag = parcel->origin.tag;
     connection->quiet_rounds = 0;
-    flow->is_open &= !(tcp->flags & (AS_TCP_FIN | AS_TCP_RST));
+    connection->needs_keepalive &= !(tcp->flags & (AS_TCP_FIN | AS_TCP_RST));
+    flow->is_open = connection->needs_keepalive;
 }
 
 /* A path that reshapes annotated segments loses them every time. So from its third try on, every
@@ -153,13 +153,16 @@ static bool needs_plain_try(struct connection *connection, uint32_t sequence, ui
         return false;
     }
     if (sequence != connection->repeated_sequence) {
-        if ((int32_t)(sequence - connection->repeated_sequence) > STUBBORN_REACH)
-            connection->stubborn = 0;
         connection->repeated_sequence = sequence;
         connection->repeats = 0;
     }
-    if (++connection->repeats == 2 && ++connection->stubborn == MOST_STUBBORN)
-        connection->state = CONNECTION_PLAIN;
+    if (++connection->repeats == 2) {
+        bool got_through = (int32_t)(sequence - connection->stubborn_end) > 0; /* in between */
+        connection->stubborn = got_through ? 1 : connection->stubborn + 1;
+        connection->stubborn_end = sequence + size;
+        if (connection->stubborn == MOST_STUBBORN)
+            connection->state = CONNECTION_PLAIN;
+    }
     return connection->repeats % 2 == 0;
 }
 
@@ -236,7 +239,7 @@ void learn_from_syn_ack(struct annotator *annotator, struct packet *packet)
     if (taken > sizeof(struct as_trailer))
         return;
     if (flow->connection.state == CONNECTION_ASKED) {
-        flow->is_open = taken == 0 && is_confirmed(packet);
+        flow->is_open = flow->connection.needs_keepalive = taken == 0 && is_confirmed(packet);
         flow->connection.state = flow->is_open ? CONNECTION_CONFIRMED : CONNECTION_PLAIN;
     }
     if (flow->connection.state == CONNECTION_CONFIRMED)

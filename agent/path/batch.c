@@ -79,10 +79,12 @@ void batch_ask(struct batch *batch)
 
 static void collect(struct batch *batch, const struct run *run)
 {
+    struct keeper *keeper = run->account->keeper;
+    const struct traffic_packet *packets = batch->packets + run->first;
     struct as_trailer *trailers = batch->trailers + run->first;
-    bool is_begun = run->start == batch->parcels;
-    if ((is_begun ? keeper_finish : keeper_annotate)(
-            run->account->keeper, batch->packets + run->first, run->count, trailers)) {
+    bool is_begun = run->start == batch->parcels; /* batch_ask() begins the first run alone */
+    if (is_begun ? keeper_finish(keeper, packets, run->count, trailers)
+                 : keeper_annotate(keeper, packets, run->count, trailers)) {
         run->account->digest = trailers[run->count - 1].stamp.digest;
         return;
     }

@@ -26,8 +26,9 @@ struct connection {
     uint32_t syns;
     uint32_t mtu; /* the largest IP packet that its path is known to take */
     /* The segment that was last sent again, how often, and how many in a row needed a plain try. */
-    uint32_t unsent_sequence, repeated_sequence, repeats, stubborn;
+    uint32_t unsent_sequence, repeated_sequence, repeats, stubborn, stubborn_end;
     /* From the last segment, for keepalive.c. */
+    bool needs_keepalive; /* it has been annotated, and has not ended */
     uint32_t acknowledged;
     struct as_ethernet link;
     uint16_t tag, quiet_rounds;
@@ -47,7 +48,7 @@ struct service {
 
 struct flow {
     struct flow_key key;
-    bool is_open;  /* a connection that has been annotated, and has not ended */
+    bool is_open;  /* a connection that needs keepalives, and still answers them */
     uint64_t used; /* by the table's own count; 0: empty */
     union {
         struct connection connection;

@@ -12,6 +12,7 @@
 
 enum {
     LARGEST_MTU = 65521, /* of a TAP */
+    QUEUE_LENGTH = 4096,
 };
 
 struct buffer {
@@ -117,7 +118,7 @@ static void forgo_ipv6_address(const char *name)
     talk(&buffer, NULL, NULL); /* fails if the kernel has no IPv6 */
 }
 
-bool netlink_bring_up(const char *name, uint32_t queue_length)
+bool netlink_bring_up(const char *name)
 {
     forgo_ipv6_address(name);
     struct buffer buffer;
@@ -125,16 +126,17 @@ bool netlink_bring_up(const char *name, uint32_t queue_length)
     struct ifinfomsg *link = put_link(message, name);
     link->ifi_flags = link->ifi_change = IFF_UP | IFF_NOARP;
     mnl_attr_put_u32(message, IFLA_MTU, LARGEST_MTU);
-    mnl_attr_put_u32(message, IFLA_TXQLEN, queue_length);
+    mnl_attr_put_u32(message, IFLA_TXQLEN, QUEUE_LENGTH);
     return talk(&buffer, NULL, NULL);
 }
 
 int netlink_watch(struct error *error)
 {
     struct sockaddr_nl groups = {.nl_family = AF_NETLINK,
-                                 .nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV4_ROUTE |
-                                              RTMGRP_IPV4_RULE | RTMGRP_IPV6_IFADDR |
-                                              RTMGRP_IPV6_ROUTE | 1 << (RTNLGRP_IPV6_RULE - 1)};
+                                 .nl_groups = RTMGRP_LINK | RTMGRP_TC | RTMGRP_IPV4_IFADDR |
+                                              RTMGRP_IPV4_ROUTE | RTMGRP_IPV4_RULE |
+                                              RTMGRP_IPV6_IFADDR | RTMGRP_IPV6_ROUTE |
+                                              1 << (RTNLGRP_IPV6_RULE - 1)};
     int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE);
     if (fd >= 0 && bind(fd, (struct sockaddr *)&groups, sizeof groups) == 0)
         return fd;
@@ -144,8 +146,11 @@ int netlink_watch(struct error *error)
     return -1;
 }
 
-void netlink_drain(int fd)
+/* The agent's own filters cause the other news of tc. */
+bool netlink_drain(int fd)
 {
-    while (recv(fd, NULL, 0, 0) >= 0)
-        continue;
+    bool matters = false;
+    for (struct nlmsghdr news; recv(fd, &news, sizeof news, 0) >= 0;)
+        matters |= news.nlmsg_type < RTM_NEWQDISC || news.nlmsg_type == RTM_DELQDISC;
+    return matters || errno != EAGAIN; /* some was lost */
 }

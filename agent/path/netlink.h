@@ -18,10 +18,11 @@ struct way netlink_way_to(const struct as_address *address);
 bool netlink_add_pair(const char *name, const char *peer); /* of veth devices */
 bool netlink_delete(const char *name);
 /* With no address, and for frames of any size. */
-bool netlink_bring_up(const char *name, uint32_t queue_length);
+bool netlink_bring_up(const char *name);
 
-/* A socket that is readable when a link, an address or a route has changed. -1 on failure. */
+/* A socket that is readable when something may have changed. -1 on failure. */
 int netlink_watch(struct error *error);
-void netlink_drain(int fd);
+/* True if a link, an address or a route has changed, or a qdisc has gone with its filters. */
+bool netlink_drain(int fd);
 
 #endif

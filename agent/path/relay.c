@@ -47,6 +47,7 @@ static void relay_turn(struct relay *relay)
     batch_ask(asked);
     for (int i = 1; asked->parcel_count; i++) {
         uint64_t now_ms = clock_steady_ms();
+        /* A lone packet does not wait for a second read; in a transfer more has come by now. */
         if (i < BATCHES_PER_TURN && (more || i > 1))
             fill(relay, other, now_ms);
         batch_collect(asked);

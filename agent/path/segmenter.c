@@ -11,13 +11,14 @@
 #include "agent/path/netlink.h"
 
 /* A device that computes no checksums does not segment either. */
-static bool switch_offloads_off(const char name[IF_NAMESIZE])
+bool segmenter_switch_offloads_off(const struct segmenter *segmenter, struct error *error)
 {
     struct ethtool_value off = {ETHTOOL_STXCSUM, 0};
     struct ifreq request = {.ifr_data = (void *)&off};
-    memcpy(request.ifr_name, name, IF_NAMESIZE);
+    memcpy(request.ifr_name, segmenter->name, IF_NAMESIZE);
     int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    bool ok = fd >= 0 && ioctl(fd, SIOCETHTOOL, &request) == 0;
+    bool ok = (fd >= 0 && ioctl(fd, SIOCETHTOOL, &request) == 0) ||
+              fail_errno(error, "cannot switch off the offloads of %s", segmenter->name);
     if (fd >= 0)
         close(fd);
     return ok;
@@ -32,9 +33,7 @@ bool segmenter_open(struct segmenter *segmenter, uint32_t id, struct error *erro
     netlink_delete(segmenter->name);
     if (!netlink_add_pair(segmenter->name, far))
         return fail_errno(error, "cannot make a veth pair");
-    if (!switch_offloads_off(segmenter->name) || !netlink_bring_up(segmenter->name, 0) ||
-        !netlink_bring_up(far, 0)) {
-        error_set_errno(error, "cannot set up a veth pair");
+    if (!segmenter_switch_offloads_off(segmenter, error)) {
         netlink_delete(segmenter->name);
         return false;
     }

@@ -13,8 +13,11 @@ struct segmenter {
     int near, far; /* by index; 0 if it is not open */
 };
 
-/* Takes the place of the one that a killed agent with the same `id` left. */
+/* Its devices are still down. Takes the place of the one that a killed agent with the same `id`
+ * left. */
 bool segmenter_open(struct segmenter *segmenter, uint32_t id, struct error *error);
+/* Again, if someone has switched them on. */
+bool segmenter_switch_offloads_off(const struct segmenter *segmenter, struct error *error);
 void segmenter_close(struct segmenter *segmenter);
 
 #endif

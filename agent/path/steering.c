@@ -1,5 +1,6 @@
 #include "agent/path/steering.h"
 
+#include "agent/path/netlink.h"
 #include "agent/path/steer.skel.h"
 
 static bool load(struct steering *steering, struct error *error)
@@ -34,10 +35,7 @@ bool steering_start(struct steering *steering, uint32_t id, bool wants_trains, s
     bool segments =
         wants_trains && segmenter_open(&steering->segmenter, id, &steering->no_segmenter);
     return tap_open(&steering->tap, segments, error) && load(steering, error) &&
-           tc_attach(place(steering, steering->tap.index, BPF_TC_INGRESS),
-                     steering->bpf->progs.assayer_back, error) &&
-           (!segments || tc_attach(place(steering, steering->segmenter.far, BPF_TC_INGRESS),
-                                   steering->bpf->progs.assayer_cut, error));
+           steering_mend(steering, error);
 }
 
 void steering_stop(struct steering *steering)
@@ -59,22 +57,44 @@ static size_t find_link(const struct steering *steering, int index)
     return STEER_LINKS;
 }
 
+static bool mend(const struct steering *steering, int index, const struct bpf_program *program,
+                 struct error *error)
+{
+    char name[IF_NAMESIZE];
+    struct interface device;
+    if (!if_indextoname((unsigned)index, name) || !interface_find(name, &device, error))
+        return fail(error, "one of the agent's own devices was deleted");
+    struct tc_place where = place(steering, index, BPF_TC_INGRESS);
+    return (device.is_up || netlink_bring_up(name) || fail_errno(error, "%s is down", name)) &&
+           (!program || tc_is_attached(where) || tc_attach(where, program, error));
+}
+
+bool steering_mend(struct steering *steering, struct error *error)
+{
+    const struct segmenter *segmenter = &steering->segmenter;
+    return mend(steering, steering->tap.index, steering->bpf->progs.assayer_back, error) &&
+           (!segmenter->near ||
+            (mend(steering, segmenter->near, NULL, error) &&
+             segmenter_switch_offloads_off(segmenter, error) &&
+             mend(steering, segmenter->far, steering->bpf->progs.assayer_cut, error)));
+}
+
 bool steering_attach(struct steering *steering, struct interface interface, struct error *error)
 {
+    struct tc_place in = place(steering, interface.index, BPF_TC_INGRESS);
+    struct tc_place out = place(steering, interface.index, BPF_TC_EGRESS);
     size_t link = find_link(steering, interface.index);
-    if (link < STEER_LINKS) {
-        steering->links[link] = interface;
-        return true;
+    bool is_in_place = link < STEER_LINKS && tc_is_attached(in) && tc_is_attached(out);
+    if (link == STEER_LINKS) {
+        link = find_link(steering, 0);
+        if (link == STEER_LINKS)
+            return fail(error, "the agent is on %d interfaces already", STEER_LINKS);
+        steering->next_link = link + 1;
     }
-    link = find_link(steering, 0);
-    if (link == STEER_LINKS)
-        return fail(error, "the agent is on %d interfaces already", STEER_LINKS);
-    steering->next_link = link + 1;
     steering->links[link] = interface;
     steering->state->links[link] = (uint32_t)interface.index;
-    const struct steer_bpf *bpf = steering->bpf;
-    if (tc_attach(place(steering, interface.index, BPF_TC_INGRESS), bpf->progs.assayer_in, error) &&
-        tc_attach(place(steering, interface.index, BPF_TC_EGRESS), bpf->progs.assayer_out, error))
+    if (is_in_place || (tc_attach(in, steering->bpf->progs.assayer_in, error) &&
+                        tc_attach(out, steering->bpf->progs.assayer_out, error)))
         return true;
     steering_detach(steering, link);
     return false;

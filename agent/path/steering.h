@@ -24,7 +24,10 @@ bool steering_start(struct steering *steering, uint32_t id, bool wants_trains, s
 /* Also after a failed start. */
 void steering_stop(struct steering *steering);
 
-/* Goes on an interface, or takes up its new MTU. */
+/* Brings its own devices up again, if someone took them down. False if one is gone. */
+bool steering_mend(struct steering *steering, struct error *error);
+
+/* Goes on an interface, or takes up its new MTU and replaces filters that were taken off. */
 bool steering_attach(struct steering *steering, struct interface interface, struct error *error);
 void steering_detach(struct steering *steering, size_t link);
 

@@ -12,7 +12,6 @@
 #include "agent/path/netlink.h"
 
 enum {
-    QUEUE_LENGTH = 4096,
     ADDRESSES = offsetof(struct as_ethernet, type),
 };
 
@@ -28,8 +27,7 @@ bool tap_open(struct tap *tap, bool takes_trains, struct error *error)
     unsigned long offloads = takes_trains ? TUN_F_CSUM | TUN_F_TSO4 | TUN_F_TSO6 : 0;
     tap->fd = open("/dev/net/tun", O_RDWR | O_NONBLOCK | O_CLOEXEC);
     if (tap->fd < 0 || ioctl(tap->fd, TUNSETIFF, &request) < 0 ||
-        ioctl(tap->fd, TUNSETOFFLOAD, offloads) < 0 ||
-        !netlink_bring_up(request.ifr_name, QUEUE_LENGTH))
+        ioctl(tap->fd, TUNSETOFFLOAD, offloads) < 0 || !netlink_bring_up(request.ifr_name))
         return fail_errno(error, "cannot make a TAP device, which needs root and /dev/net/tun");
     tap->index = (int)if_nametoindex(request.ifr_name);
     return true;

@@ -114,12 +114,12 @@ static bool write_request(const struct exchange *exchange, struct writer *out, s
     write_field(out, (struct span){identity->certificate, identity->certificate_size});
 
     struct tpm_key ak;
-    pthread_mutex_lock(&attester->tpm->turn);
+    tpm_begin_turn(attester->tpm);
     bool ok = tpm_load_ak(attester->tpm, &request.site, &identity->seed, &ak, error) &&
               tpm_quote(attester->tpm, &ak, &exchange->module.binding, pcrs, out, error) &&
               (!out->failed || fail(error, "it asks for more PCRs than fit a datagram"));
     tpm_unload(attester->tpm, &ak);
-    pthread_mutex_unlock(&attester->tpm->turn);
+    tpm_end_turn(attester->tpm);
     if (ok)
         session_seal(exchange->module.agent_key, out->data, offsetof(struct as_request, seal),
                      out->size);

@@ -17,6 +17,7 @@ struct applicant {
     struct tpm *tpm;
     const struct policy *policy;
     struct tpm_key ek, ak;
+    TPMS_CONTEXT *parked_ek, *parked_ak; /* other sites need the TPM while the CA is awaited */
     struct span ek_certificate;
     struct identity identity;
     SSL *tls;
@@ -94,6 +95,23 @@ static bool apply(struct applicant *applicant, struct error *error)
     return converse(applicant, AS_APPLICATION, written(&application), error);
 }
 
+static bool activate(struct applicant *applicant, struct span blob, struct span seed,
+                     struct as_hash *secret, struct error *error)
+{
+    struct tpm *tpm = applicant->tpm;
+    struct tpm_key ek = applicant->ek, ak = applicant->ak;
+    tpm_begin_turn(tpm);
+    bool ok = tpm_unpark(tpm, applicant->parked_ek, &ek, error);
+    if (ok) {
+        ok = tpm_unpark(tpm, applicant->parked_ak, &ak, error) &&
+             tpm_activate(tpm, &ek, &ak, blob, seed, secret, error);
+        tpm_unload(tpm, &ak);
+        tpm_unload(tpm, &ek);
+    }
+    tpm_end_turn(tpm);
+    return ok;
+}
+
 static bool prove(struct applicant *applicant, struct error *error)
 {
     struct reader reader = {.rest = answer_body(applicant)};
@@ -101,20 +119,25 @@ static bool prove(struct applicant *applicant, struct error *error)
     if (applicant->answer.header.type != AS_CREDENTIAL || !read_finished(&reader))
         return fail(error, "the CA's credential is malformed");
     struct as_hash secret;
-    return tpm_activate(applicant->tpm, &applicant->ek, &applicant->ak, blob, seed, &secret,
-                        error) &&
+    return activate(applicant, blob, seed, &secret, error) &&
            converse(applicant, AS_PROOF, SPAN_OF(secret), error);
 }
 
 /* One connection, for the AK of the identity's seed. The CA's last word is left in `answer`. */
 static bool attempt(struct applicant *applicant, struct error *error)
 {
-    bool ok = tpm_load_ak(applicant->tpm, &applicant->policy->site, &applicant->identity.seed,
-                          &applicant->ak, error) &&
-              connect_to_ca(applicant, error) && apply(applicant, error) && prove(applicant, error);
+    struct tpm *tpm = applicant->tpm;
+    tpm_begin_turn(tpm);
+    bool ok = tpm_load_ak(tpm, &applicant->policy->site, &applicant->identity.seed, &applicant->ak,
+                          error) &&
+              tpm_park(tpm, &applicant->ak, &applicant->parked_ak, error);
+    tpm_end_turn(tpm);
+    ok =
+        ok && connect_to_ca(applicant, error) && apply(applicant, error) && prove(applicant, error);
     SSL_free(applicant->tls);
+    Esys_Free(applicant->parked_ak);
     applicant->tls = NULL;
-    tpm_unload(applicant->tpm, &applicant->ak);
+    applicant->parked_ak = NULL;
     return ok;
 }
 
@@ -142,12 +165,14 @@ bool enrol(struct tpm *tpm, const struct policy *policy, struct identity *identi
     struct writer ek_certificate = WRITER_ON(bytes);
     struct applicant applicant = {.tpm = tpm, .policy = policy};
     /* A chip can take many seconds over the EK, so that comes before the connection. */
-    if (!tpm_read_ek_certificate(tpm, &ek_certificate, error) ||
-        !tpm_load_ek(tpm, &applicant.ek, error))
-        return false;
+    tpm_begin_turn(tpm);
+    bool ok = tpm_read_ek_certificate(tpm, &ek_certificate, error) &&
+              tpm_load_ek(tpm, &applicant.ek, error) &&
+              tpm_park(tpm, &applicant.ek, &applicant.parked_ek, error);
+    tpm_end_turn(tpm);
     applicant.ek_certificate = written(&ek_certificate);
-    bool ok = obtain_certificate(&applicant, error);
-    tpm_unload(tpm, &applicant.ek);
+    ok = ok && obtain_certificate(&applicant, error);
+    Esys_Free(applicant.parked_ek);
     if (ok)
         *identity = applicant.identity;
     return ok;

@@ -32,33 +32,35 @@ static const char *name_of(const struct renewer *renewer)
     return renewer->membership->files.name;
 }
 
-static bool find_identity(struct renewer *renewer, struct error *error)
+/* The TPM may fail for a moment, so the file is tried until there has been an identity. */
+static bool read_state(struct renewer *renewer)
 {
     struct attester *attester = &renewer->attester;
-    struct identity *identity = &attester->identity;
     const char *path = renewer->membership->files.state;
-    bool may_read = !renewer->has_read_state && access(path, F_OK) == 0;
-    renewer->has_read_state = true;
-    if (may_read && identity_load(identity, attester->tpm, attester->policy, path, error))
+    struct error error;
+    if (renewer->had_identity || access(path, F_OK) < 0)
+        return false;
+    if (identity_load(&attester->identity, attester->tpm, attester->policy, path, &error))
         return true;
-    if (may_read)
-        log_warning("%s; will enrol again", error->text);
-    if (!enrol(attester->tpm, attester->policy, identity, error))
-        return fail_in(error, "cannot enrol");
-    log_info("%s: enrolled with the Privacy CA", name_of(renewer));
-    if (!renewer->is_stopping && !identity_save(identity, attester->tpm, path, error))
-        log_warning("%s; the next start will need the CA", error->text);
-    return true;
+    if (renewer->standing.failures == 0)
+        log_warning("%s; will enrol again", error.text);
+    return false;
 }
 
 static bool have_identity(struct renewer *renewer, struct error *error)
 {
-    if (renewer->attester.identity.certificate_size)
-        return true;
-    pthread_mutex_lock(&renewer->attester.tpm->turn);
-    bool ok = find_identity(renewer, error);
-    pthread_mutex_unlock(&renewer->attester.tpm->turn);
-    return ok;
+    struct attester *attester = &renewer->attester;
+    struct identity *identity = &attester->identity;
+    if (!identity->certificate_size && !read_state(renewer)) {
+        if (!enrol(attester->tpm, attester->policy, identity, error))
+            return fail_in(error, "cannot enrol");
+        log_info("%s: enrolled with the Privacy CA", name_of(renewer));
+        if (!renewer->is_stopping &&
+            !identity_save(identity, attester->tpm, renewer->membership->files.state, error))
+            log_warning("%s; the next start will need the CA", error->text);
+    }
+    renewer->had_identity = true;
+    return true;
 }
 
 /* Tries each verifier, from a random one on. */
@@ -133,6 +135,21 @@ static enum waking sleep_until(struct renewer *renewer, uint64_t until_ms, int l
     return waking;
 }
 
+/* False if the new one revokes the token, whose packets the filters would drop. */
+static bool take_policy(struct renewer *renewer)
+{
+    struct policy *next = atomic_exchange(&renewer->next_policy, NULL);
+    if (!next)
+        return true;
+    policy_free((struct policy *)renewer->attester.policy);
+    renewer->attester.policy = next;
+    if (!renewer->standing.until_ms ||
+        !policy_revokes(next, as_get64(&renewer->standing.token.sender)))
+        return true;
+    note_problem(renewer, &(struct error){"the site has revoked this sender"}, true);
+    return false;
+}
+
 /* Until it is time to renew, or the module's clock needs the verifier's sooner. Only MiniVisor's
  * differs from the kernel's. */
 static void rest(struct renewer *renewer, uint64_t until_ms)
@@ -143,7 +160,7 @@ static void rest(struct renewer *renewer, uint64_t until_ms)
         enum waking waking =
             sleep_until(renewer, drifts ? as_min(until_ms, now_ms + CLOCK_CHECK_MS) : until_ms,
                         keeper_lifeline(keeper));
-        if (waking == WOKE_FROM_SUSPEND || waking == WOKE_TO_HANG_UP ||
+        if (waking == WOKE_FROM_SUSPEND || waking == WOKE_TO_HANG_UP || !take_policy(renewer) ||
             (drifts && !keeper_keep_time(keeper)))
             return;
     }
@@ -157,15 +174,6 @@ static void refresh_policy(struct renewer *renewer)
     renewer->refresh_ms = clock_steady_ms() + REFRESH_MS;
     if (membership_refresh(renewer->membership, renewer->attester.policy))
         eventfd_write(renewer->news, 1);
-}
-
-static void take_policy(struct renewer *renewer)
-{
-    struct policy *next = atomic_exchange(&renewer->next_policy, NULL);
-    if (next) {
-        policy_free((struct policy *)renewer->attester.policy);
-        renewer->attester.policy = next;
-    }
 }
 
 static void *run(void *context)

@@ -27,7 +27,7 @@ struct renewer {
     /* The thread's own. */
     pthread_t thread;
     struct alarm alarm;
-    bool has_read_state;
+    bool had_identity;
     uint64_t refresh_ms; /* when to look for a newer policy */
 
     _Atomic bool is_stopping, has_ended;

@@ -3,6 +3,7 @@
 #include <assayer/confirm.h>
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <linux/if_link.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +11,9 @@
 
 #include "filter/stripper/strip.skel.h"
 #include "lib/base/clock.h"
+#include "lib/base/cursor.h"
+#include "lib/base/hex.h"
+#include "lib/base/log.h"
 #include "lib/bpf/hooks.h"
 
 #define PROGRAM_NAME "assayer_strip"
@@ -134,13 +138,37 @@ static struct strip_bpf *load(const struct installed *old)
     return NULL;
 }
 
+static bool describe(const struct strip_bpf *bpf, const struct policy *policy, struct error *error)
+{
+    struct strip_about about = {.serial = policy->serial};
+    memcpy(about.owner, &policy->site, sizeof about.owner);
+    memcpy(about.site, policy->name, sizeof about.site);
+    int map = bpf_map__fd(bpf->maps.about);
+    return (bpf_map_update_elem(map, &(uint32_t){0}, &about, BPF_ANY) == 0 &&
+            bpf_prog_bind_map(bpf_program__fd(bpf->progs.assayer_strip), map, NULL) == 0) ||
+           fail_errno(error, "cannot record the policy's serial");
+}
+
+static bool may_follow(const struct strip_about *old, const struct policy *policy,
+                       struct error *error)
+{
+    bool is_same_owner = span_equal(SPAN_OF(old->owner), SPAN_OF(policy->site));
+    if (old->serial && !is_same_owner)
+        log_warning("this takes the place of the stripper of another owner, %s",
+                    HEX_OF(old->owner));
+    return !is_same_owner || policy->serial >= old->serial ||
+           fail(error,
+                "this policy is older than the one in force: serial %" PRIu64 " after %" PRIu64,
+                policy->serial, old->serial);
+}
+
 static bool keeps_promises(int interface, const struct installed *old, const struct strip_bpf *bpf,
-                           struct error *error)
+                           const struct policy *policy, struct error *error)
 {
     struct stripper_status status;
     if (old->fd < 0)
         return true;
-    if (!stripper_read(interface, &status, error))
+    if (!stripper_read(interface, &status, error) || !may_follow(&status.about, policy, error))
         return false;
     int prefixes = open_map(old, "prefixes");
     bool kept = !stripper_is_recent(status.tally.last_probe_ns) ||
@@ -179,7 +207,8 @@ bool stripper_install(int interface, const struct policy *policy, bool force, st
     /* Strip first: nothing may be confirmed before it is true. */
     bool ok =
         bpf ? hooks_fill_prefixes(bpf->maps.prefixes, policy, error) &&
-                  (force || keeps_promises(interface, &old, bpf, error)) &&
+                  describe(bpf, policy, error) &&
+                  (force || keeps_promises(interface, &old, bpf, policy, error)) &&
                   set_program(interface, bpf_program__fd(bpf->progs.assayer_strip), &old, error) &&
                   tc_attach(confirmer_on(interface), bpf->progs.assayer_confirm, error)
             : hooks_fail_to_load(error);
@@ -199,6 +228,7 @@ bool stripper_read(int interface, struct stripper_status *status, struct error *
     bool ok = access_map(interface, "tallies", tallies, false, error) &&
               access_map(interface, "draining", &draining, false, error);
     *status = (struct stripper_status){.draining = draining};
+    access_map(interface, "about", &status->about, false, &(struct error){""});
     for (const struct strip_tally *tally = tallies; tally < tallies + cpus; tally++) {
         for (int i = 0; i < STRIP_COUNTER_COUNT; i++)
             status->tally.counts[i] += tally->counts[i];

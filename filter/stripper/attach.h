@@ -8,12 +8,13 @@
 
 struct stripper_status {
     struct strip_tally tally; /* of all CPUs */
+    struct strip_about about;
     bool draining;
 };
 
 /* Takes the place of an installed stripper in one step, so no packet passes unstripped, and takes
- * over its counters. Unless forced, refuses to stop stripping datagrams that agents still annotate.
- */
+ * over its counters. Unless forced, refuses to stop stripping datagrams that agents still annotate,
+ * or to go back to an older policy. */
 bool stripper_install(int interface, const struct policy *policy, bool force, struct error *error);
 bool stripper_read(int interface, struct stripper_status *status, struct error *error);
 /* Whether agents may still go by what the stripper did at this time of a tally's. */

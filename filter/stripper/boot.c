@@ -51,9 +51,17 @@ static void remove_files(const char *interface)
     rmdir(path_of(interface, "").text);
 }
 
+/* An interface in another network namespace only shares its name with the one that boots. */
+static bool is_in_first_namespace(void)
+{
+    struct stat own, first;
+    return stat("/proc/self/ns/net", &own) < 0 || stat("/proc/1/ns/net", &first) < 0 ||
+           own.st_ino == first.st_ino;
+}
+
 bool boot_has_stripper(const char *interface)
 {
-    return access(path_of(interface, "/policy.conf").text, F_OK) == 0;
+    return is_in_first_namespace() && access(path_of(interface, "/policy.conf").text, F_OK) == 0;
 }
 
 static bool is_kept(const char *interface, const struct policy *policy)
@@ -66,20 +74,29 @@ static bool is_kept(const char *interface, const struct policy *policy)
     return same;
 }
 
-bool boot_add_stripper(const char *interface, const struct policy *policy,
-                       const struct contents *text, struct error *error)
+bool boot_update_stripper(const char *interface, const struct policy *policy,
+                          const struct contents *text, struct error *error)
 {
     if (is_kept(interface, policy)) /* as at the boot itself, when the disk may be read-only */
         return true;
-    bool is_new = !boot_has_stripper(interface);
     mkdir(FOLDER, 0755);
     mkdir(path_of(interface, "").text, 0755);
     EVP_PKEY *owner = key_from_public(&policy->owner);
     bool ok = key_save_public(path_of(interface, "/owner.pub").text, owner, error) &&
               file_write(path_of(interface, "/policy.conf").text, MODE_PUBLIC,
-                         (struct span){(const uint8_t *)text->data, text->size}, error) &&
-              (!is_new || systemctl("enable", interface, error));
+                         (struct span){(const uint8_t *)text->data, text->size}, error);
     EVP_PKEY_free(owner);
+    return ok;
+}
+
+bool boot_add_stripper(const char *interface, const struct policy *policy,
+                       const struct contents *text, struct error *error)
+{
+    if (!is_in_first_namespace())
+        return fail(error, "systemd does not boot this network namespace");
+    bool is_new = !boot_has_stripper(interface);
+    bool ok = boot_update_stripper(interface, policy, text, error) &&
+              systemctl("enable", interface, error);
     if (!ok && is_new)
         remove_files(interface);
     return ok;

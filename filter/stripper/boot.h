@@ -9,6 +9,9 @@
 bool boot_has_stripper(const char *interface);
 bool boot_add_stripper(const char *interface, const struct policy *policy,
                        const struct contents *text, struct error *error);
+/* Replaces the copies. */
+bool boot_update_stripper(const char *interface, const struct policy *policy,
+                          const struct contents *text, struct error *error);
 /* True if there was none, too. */
 bool boot_remove_stripper(const char *interface, struct error *error);
 

@@ -6,6 +6,7 @@
 #include "filter/stripper/attach.h"
 #include "filter/stripper/boot.h"
 #include "lib/base/clock.h"
+#include "lib/base/hex.h"
 #include "lib/base/log.h"
 #include "lib/bpf/hooks.h"
 #include "lib/config/arguments.h"
@@ -44,7 +45,7 @@ static const struct setting settings[] = {
      "install: at every boot too, until it is removed"},
     {"json", value_flag, offsetof(struct options, json), 0, NULL, "status: one line of JSON"},
     {"force", value_flag, offsetof(struct options, force), 0, NULL,
-     "install, remove: even if that corrupts what agents are sending, or the policy has expired"},
+     "install, remove: even if that corrupts what agents are sending, or the policy is old"},
     {0}};
 
 static const struct usage usage = {
@@ -62,12 +63,14 @@ static bool install(const struct options *options, int interface, struct error *
                          fail_in(error, "%s", options->interface));
     if (ok)
         printf("The stripper for site %s is on %s.\n", policy->name, options->interface);
-    /* An upgrade must not leave the next boot an old policy. */
-    if (ok && (options->persist || boot_has_stripper(options->interface))) {
+    if (ok && options->persist) {
         ok = boot_add_stripper(options->interface, policy, &text, error) ||
              fail_in(error, "it will not be there after a reboot");
         if (ok)
             puts("It will be there after a reboot too.");
+    } else if (ok && boot_has_stripper(options->interface)) {
+        ok = boot_update_stripper(options->interface, policy, &text, error) ||
+             fail_in(error, "after a reboot it will have the old policy");
     }
     contents_free(&text);
     policy_free(policy);
@@ -81,6 +84,11 @@ static void print_status(const struct stripper_status *status, bool json)
     printf(json ? "{\"state\":\"%s\"" : "state: %s", status->draining ? "draining" : "active");
     for (int i = 0; i < STRIP_COUNTER_COUNT; i++)
         printf(json ? ",\"%s\":%" PRIu64 : "\n%s: %" PRIu64, names[i], status->tally.counts[i]);
+    const struct strip_about *about = &status->about;
+    if (about->serial) /* a name has only letters, digits and the like */
+        printf(json ? ",\"policy\":{\"site\":\"%s\",\"owner\":\"%s\",\"serial\":%" PRIu64 "}"
+                    : "\npolicy:\n  site: %s\n  owner: %s\n  serial: %" PRIu64,
+               about->site, HEX_OF(about->owner), about->serial);
     puts(json ? "}" : "");
 }
 
@@ -89,7 +97,9 @@ static int act_on_installed(const struct options *options, int interface)
     struct stripper_status status;
     struct error error;
     bool ok = stripper_read(interface, &status, &error);
-    if (ok && options->action == STATUS) {
+    if (!ok && options->action == REMOVE && boot_has_stripper(options->interface)) {
+        ok = boot_remove_stripper(options->interface, &error);
+    } else if (ok && options->action == STATUS) {
         print_status(&status, options->json);
     } else if (ok && options->action == DRAIN) {
         ok = stripper_drain(interface, &error);

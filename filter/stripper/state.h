@@ -3,6 +3,7 @@
 #define FILTER_STRIPPER_STATE_H
 
 #include <assayer/bytes.h>
+#include <assayer/limits.h>
 
 /* X(symbol, name). Only ever add at the end: a new loader reads an old program's counters. */
 #define STRIP_COUNTERS(X)                                                         \
@@ -26,6 +27,13 @@ struct strip_tally {
      */
     uint64_t last_use_ns, last_probe_ns;
     uint64_t counts[14];
+};
+
+/* In the map `about`, which only the loader reads. */
+struct strip_about {
+    uint8_t owner[32]; /* the hash of its key */
+    uint64_t serial;   /* 0: an old stripper, which has no such map */
+    char site[AS_MAX_NAME];
 };
 
 _Static_assert(STRIP_COUNTER_COUNT <= 14, "the tally's size is fixed");

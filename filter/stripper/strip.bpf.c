@@ -38,6 +38,13 @@ struct {
     __type(value, uint32_t);
 } draining SEC(".maps");
 
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, uint32_t);
+    __type(value, struct strip_about);
+} about SEC(".maps");
+
 AS_INLINE void count(enum strip_counter counter, bool relied_on)
 {
     struct strip_tally *tally = bpf_map_lookup_elem(&tallies, &(uint32_t){0});

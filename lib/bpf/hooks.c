@@ -26,6 +26,7 @@ bool interface_find(const char *name, struct interface *interface, struct error 
     if (fd >= 0)
         close(fd);
     interface->mtu = (int)as_min((uint64_t)size.ifr_mtu, UINT16_MAX);
+    interface->is_up = flags.ifr_flags & IFF_UP;
     interface->has_carrier = flags.ifr_flags & IFF_RUNNING;
     return ok && (link.ifr_hwaddr.sa_family == ARPHRD_ETHER ||
                   fail(error, "%s is not an Ethernet or Wi-Fi interface", name));
@@ -65,6 +66,13 @@ bool tc_attach(struct tc_place place, const struct bpf_program *program, struct 
     if (bpf_tc_hook_create(&hook) < 0 && errno != EEXIST)
         return fail_errno(error, "cannot add a clsact qdisc");
     return bpf_tc_attach(&hook, &filter) == 0 || fail_errno(error, "cannot attach a tc filter");
+}
+
+bool tc_is_attached(struct tc_place place)
+{
+    LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = place.interface, .attach_point = place.direction);
+    LIBBPF_OPTS(bpf_tc_opts, filter, .handle = place.handle, .priority = TC_PRIORITY);
+    return bpf_tc_query(&hook, &filter) == 0;
 }
 
 /* The qdisc stays, since others may have filters on it. */

@@ -8,7 +8,7 @@
 
 struct interface {
     int index, mtu;
-    bool has_carrier;
+    bool is_up, has_carrier;
 };
 
 /* Fails unless it is there, and is Ethernet. */
@@ -33,6 +33,7 @@ struct tc_place {
 
 /* Replaces, in one step, what is in the place. The program stays after this process ends. */
 bool tc_attach(struct tc_place place, const struct bpf_program *program, struct error *error);
+bool tc_is_attached(struct tc_place place);
 void tc_detach(struct tc_place place);
 
 #endif

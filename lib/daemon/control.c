@@ -156,7 +156,7 @@ struct control *control_listen(struct event_base *loop, const char *path,
     umask(mask);
     if (control->listener)
         return control;
-    error_set_errno(error, "cannot listen at %s", path);
+    error_set_errno(error, "cannot listen at %s%s", path, geteuid() ? " without root" : "");
     free(control);
     return NULL;
 }
@@ -178,7 +178,8 @@ json_t *control_ask(const char *path, const char *command, struct error *error)
     int fd = connect_to(&address);
     FILE *stream = fd >= 0 && dprintf(fd, "%s\n", command) > 0 ? fdopen(fd, "r") : NULL;
     if (!stream) {
-        error_set_errno(error, "no daemon answers at %s", path);
+        error_set_errno(error, errno == EACCES ? "cannot open %s" : "no daemon answers at %s",
+                        path);
         if (fd >= 0)
             close(fd);
         return NULL;

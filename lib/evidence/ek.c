@@ -62,9 +62,11 @@ static bool check_chain(const struct ek_trust *trust, X509 *certificate, time_t 
     X509_STORE_CTX_set_time(context, 0, now);
     /* An operator may trust one of a maker's issuing CAs without trusting its root. */
     X509_STORE_CTX_set_flags(context, X509_V_FLAG_PARTIAL_CHAIN);
+    char issuer[200];
     bool ok = X509_verify_cert(context) == 1 ||
-              fail(error, "the EK certificate is not from a trusted maker: %s",
-                   X509_verify_cert_error_string(X509_STORE_CTX_get_error(context)));
+              fail(error, "the EK certificate is not from a trusted maker: %s; its issuer is %s",
+                   X509_verify_cert_error_string(X509_STORE_CTX_get_error(context)),
+                   X509_NAME_oneline(X509_get_issuer_name(certificate), issuer, sizeof issuer));
     X509_STORE_CTX_free(context);
     return ok;
 }

@@ -218,6 +218,14 @@ static bool value_revoked(const char *text, void *field, struct error *error)
     return true;
 }
 
+bool policy_revokes(const struct policy *policy, uint64_t sender)
+{
+    for (size_t i = 0; i < policy->revoked_count; i++)
+        if (policy->revoked[i] == sender)
+            return true;
+    return false;
+}
+
 static const struct setting revoked_settings[] = {{"sender", value_revoked, 0, .flags = LIST}, {0}};
 
 /* [boot NAME] and [minivisor NAME] */
@@ -456,9 +464,15 @@ struct policy *policy_load_unverified(const char *path, struct error *error)
     return policy;
 }
 
+struct policy *policy_share(struct policy *policy)
+{
+    policy->sharers++;
+    return policy;
+}
+
 void policy_free(struct policy *policy)
 {
-    if (!policy)
+    if (!policy || policy->sharers-- > 0)
         return;
     for (size_t i = 0; i < policy->zone_count; i++) {
         free(policy->zones[i].prefixes.items);

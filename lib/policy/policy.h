@@ -94,12 +94,16 @@ struct policy {
     struct as_public_key owner;
     struct as_signature signature;
     struct as_hash site; /* the hash of the owner's key */
+
+    _Atomic unsigned sharers;
 };
 
 /* Reads a policy without looking at who signed it. NULL on failure. */
 struct policy *policy_parse(const char *path, const char *text, struct error *error);
 struct policy *policy_load_unverified(const char *path, struct error *error);
 void policy_free(struct policy *policy);
+/* Returns it, for another thread to read. It then takes one more policy_free(). */
+struct policy *policy_share(struct policy *policy);
 
 /* A policy that protects nothing and has the default actions. */
 struct policy *policy_new(void);
@@ -107,6 +111,8 @@ struct policy *policy_new(void);
 struct zone *policy_add_zone(struct policy *policy, const char *name);
 /* A class that admits every valid packet. There must be room for it. */
 struct traffic_class *policy_add_class(struct policy *policy, const char *name);
+
+bool policy_revokes(const struct policy *policy, uint64_t sender);
 
 static inline bool policy_has_spreaders(const struct policy *policy)
 {

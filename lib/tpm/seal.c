@@ -37,7 +37,9 @@ bool tpm_seal(struct tpm *tpm, struct span data, struct writer *out, struct erro
     TPM2B_SENSITIVE_CREATE key = {.sensitive.data.size = AS_KEY_SIZE};
     random_fill(key.sensitive.data.buffer, AS_KEY_SIZE);
     size_t start = out->size;
+    tpm_begin_turn(tpm);
     bool ok = seal_key(tpm, &key, out, error);
+    tpm_end_turn(tpm);
     size_t seal_at = out->size - start;
     struct as_seal seal = {0};
     write_span(out, SPAN_OF(seal));
@@ -75,9 +77,12 @@ bool tpm_unseal(struct tpm *tpm, uint8_t *sealed, size_t size, struct span *data
     if (Tss2_MU_TPM2B_PUBLIC_Unmarshal(sealed, size, &at, &public) ||
         Tss2_MU_TPM2B_PRIVATE_Unmarshal(sealed, size, &at, &private))
         return fail(error, "it is damaged");
-    if (!unseal_key(tpm, &public, &private, &key, error))
+    tpm_begin_turn(tpm);
+    bool ok = unseal_key(tpm, &public, &private, &key, error);
+    tpm_end_turn(tpm);
+    if (!ok)
         return false;
-    bool ok = key->size == AS_KEY_SIZE && session_open(key->buffer, sealed, at, size);
+    ok = key->size == AS_KEY_SIZE && session_open(key->buffer, sealed, at, size);
     explicit_bzero(key, sizeof *key);
     Esys_Free(key);
     if (!ok)

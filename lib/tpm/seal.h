@@ -1,5 +1,6 @@
 /* Data that only this TPM can open. A TPM seals at most 128 bytes, so it seals a fresh key, and
- * that the data. No PCR is named, so an update of the system loses nothing. */
+ * that the data. No PCR is named, so an update of the system loses nothing. These
+ * take the TPM's turn themselves. */
 #ifndef LIB_TPM_SEAL_H
 #define LIB_TPM_SEAL_H
 

@@ -17,6 +17,8 @@ enum {
 
 bool tpm_succeeded(TSS2_RC code, const char *doing, struct error *error)
 {
+    if (code == TSS2_ESYS_RC_BAD_SEQUENCE || code == TSS2_TCTI_RC_IO_ERROR)
+        return fail(error, "the TPM does not answer");
     return code == TSS2_RC_SUCCESS ||
            fail(error, "the TPM could not %s: %s", doing, Tss2_RC_Decode(code));
 }
@@ -43,7 +45,7 @@ static bool flush_leftovers(struct tpm *tpm, TPM2_HANDLE first, struct error *er
 bool tpm_open(struct tpm *tpm, const char *tcti, struct error *error)
 {
     setenv("TSS2_LOG", "all+none", 0); /* each failure is reported once, by the caller */
-    *tpm = (struct tpm){.turn = PTHREAD_MUTEX_INITIALIZER};
+    *tpm = (struct tpm){.tcti = tcti, .turn = PTHREAD_MUTEX_INITIALIZER};
     TSS2_RC code = Tss2_TctiLdr_Initialize(tcti, &tpm->transport);
     if (code == TSS2_RC_SUCCESS)
         code = Esys_Initialize(&tpm->esys, tpm->transport, NULL);
@@ -62,6 +64,25 @@ void tpm_close(struct tpm *tpm)
         Esys_Finalize(&tpm->esys);
     if (tpm->transport)
         Tss2_TctiLdr_Finalize(&tpm->transport);
+}
+
+void tpm_begin_turn(struct tpm *tpm)
+{
+    pthread_mutex_lock(&tpm->turn);
+    TPMS_TIME_INFO *time = NULL;
+    TSS2_RC code = Esys_ReadClock(tpm->esys, NO_SESSIONS, &time);
+    Esys_Free(time);
+    struct tpm fresh;
+    if (code == TSS2_RC_SUCCESS || !tpm_open(&fresh, tpm->tcti, &(struct error){""}))
+        return;
+    tpm_close(tpm);
+    tpm->transport = fresh.transport;
+    tpm->esys = fresh.esys;
+}
+
+void tpm_end_turn(struct tpm *tpm)
+{
+    pthread_mutex_unlock(&tpm->turn);
 }
 
 static bool read_index(struct tpm *tpm, ESYS_TR index, struct writer *out, struct error *error)
@@ -183,9 +204,25 @@ bool tpm_load_storage_key(struct tpm *tpm, struct tpm_key *key, struct error *er
 
 void tpm_unload(struct tpm *tpm, struct tpm_key *key)
 {
-    if (key->public_size)
+    if (key->public_size && key->handle != ESYS_TR_NONE)
         Esys_FlushContext(tpm->esys, key->handle);
     key->public_size = 0;
+}
+
+bool tpm_park(struct tpm *tpm, const struct tpm_key *key, TPMS_CONTEXT **parked,
+              struct error *error)
+{
+    TSS2_RC code = Esys_ContextSave(tpm->esys, key->handle, parked);
+    Esys_FlushContext(tpm->esys, key->handle);
+    return tpm_succeeded(code, "put a key aside", error);
+}
+
+bool tpm_unpark(struct tpm *tpm, const TPMS_CONTEXT *parked, struct tpm_key *key,
+                struct error *error)
+{
+    key->handle = ESYS_TR_NONE;
+    return tpm_succeeded(Esys_ContextLoad(tpm->esys, parked, &key->handle), "take a key back",
+                         error);
 }
 
 bool tpm_activate(struct tpm *tpm, const struct tpm_key *ek, const struct tpm_key *ak,

@@ -13,7 +13,8 @@
 struct tpm {
     TSS2_TCTI_CONTEXT *transport;
     ESYS_CONTEXT *esys;
-    pthread_mutex_t turn; /* where threads share it: held from the first load to the last unload */
+    const char *tcti;
+    pthread_mutex_t turn;
 };
 
 struct tpm_key {
@@ -22,9 +23,14 @@ struct tpm_key {
     size_t public_size;                       /* 0: not loaded */
 };
 
-/* `tcti` is a tpm2-tss transport, such as "device:/dev/tpmrm0". */
+/* `tcti` is a tpm2-tss transport, such as "device:/dev/tpmrm0", and must outlast it. */
 bool tpm_open(struct tpm *tpm, const char *tcti, struct error *error);
 void tpm_close(struct tpm *tpm);
+
+/* Around all from a key's load to its unload, where threads share the TPM. tpm2-tss refuses every
+ * command after one that was cut short, so a turn begins by connecting again if it must. */
+void tpm_begin_turn(struct tpm *tpm);
+void tpm_end_turn(struct tpm *tpm);
 
 /* The RSA-2048 endorsement key. Its certificate is written as stored. */
 bool tpm_read_ek_certificate(struct tpm *tpm, struct writer *out, struct error *error);
@@ -37,6 +43,13 @@ void tpm_unload(struct tpm *tpm, struct tpm_key *key);
 
 /* The parent of what is sealed: the same each time, until the TPM is cleared. */
 bool tpm_load_storage_key(struct tpm *tpm, struct tpm_key *key, struct error *error);
+
+/* Unloads a key into memory, from which it comes back faster than it is made. Esys_Free() frees
+ * that. Its public area stays. */
+bool tpm_park(struct tpm *tpm, const struct tpm_key *key, TPMS_CONTEXT **parked,
+              struct error *error);
+bool tpm_unpark(struct tpm *tpm, const TPMS_CONTEXT *parked, struct tpm_key *key,
+                struct error *error);
 
 bool tpm_activate(struct tpm *tpm, const struct tpm_key *ek, const struct tpm_key *ak,
                   struct span blob, struct span encrypted_seed, struct as_hash *secret,

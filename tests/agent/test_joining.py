@@ -14,7 +14,7 @@ from traffic import connection, receive, stripper
 
 from lab.load import request
 from lab.network import SERVER, VERIFIER
-from lab.processes import BIN, ROOT, run, wait_until
+from lab.processes import BIN, ROOT, LabError, run, wait_until
 from lab.site import ASSAYER
 
 
@@ -80,6 +80,9 @@ def test_join_by_name_then_status_then_leave(served, own_etc):
     said = typed(served, "join", "Shop.Example.")
     assert "198.51.100.0/24" in said and fingerprint(served.folder) in said
     assert "as DNS names it" in said and "a token of the process tier" in said
+
+    assert "joined already" in typed(served, "join", "shop.example")
+    assert "left" not in served.daemons["agent"].output()
 
     with connection(served, client, SERVER[0]) as (near, far):
         near.sendall(data := os.urandom(30_000))
@@ -156,7 +159,9 @@ def test_a_policy_that_was_changed_cut_short_or_is_older_is_not_taken(served):
     served.start("verifier")
     typed(served, "join", VERIFIER)
     answer_once(served, framed(old))
-    typed(served, "join", f"{VERIFIER}:7490", "--name", "lab")
+    served.stop("verifier")  # or the agent would fetch the newer one again
+    assert "latest" not in typed(served, "join", f"{VERIFIER}:7490", "--name", "lab",
+                                 "--wait", "1 ms", status=1)
     assert "8080" in (served.folder / "joined/lab/policy.conf").read_text()
 
 
@@ -182,6 +187,19 @@ def test_each_site_has_its_own_identity_and_the_first_keeps_its_addresses(served
     before = sites(served)["greedy"]["packets"]["annotated"]
     assert annotated_after(SERVER[0]) == {"greedy"}
     assert sites(served)["greedy"]["packets"]["annotated"] > before
+
+
+def test_one_sites_silent_ca_holds_up_no_other(served):
+    another_site(served, "silent", "192.0.2.0/24", 7480)
+    served.stop("silent-ca")
+    with served.network.verifier.inside():
+        mute = socket.create_server((VERIFIER, 7481))
+    with mute:
+        typed(served, "join", f"{VERIFIER}:7480", "--wait", "1 ms", status=1)
+        mute.settimeout(30)
+        with mute.accept()[0]:
+            typed(served, "join", VERIFIER)
+            assert sites(served)["silent"]["failures"] == 0  # it still waits
 
 
 def test_the_ninth_site_is_refused_and_a_damaged_one_stops_no_other(served):
@@ -216,6 +234,21 @@ def test_a_site_that_moves_its_verifier_is_followed_and_no_connection_notices(se
         assert receive(far, 5) == b"hello" and stripper(served)["tcp-stripped"] > before
 
 
+def test_a_refresh_takes_no_other_owners_policy(served):
+    typed(served, "join", VERIFIER)
+    impostor = another_site(served, "impostor", "192.0.2.0/24", 7480)
+    for _ in range(5):
+        run(ASSAYER, "sign", "--key", impostor / "owner.key", impostor / "policy.conf")
+    served.stop("verifier")
+    conf = impostor / "verifier.conf"
+    conf.write_text(conf.read_text().replace("7480", "7470"))
+    served.daemons["usurper"] = served.network.verifier.start(
+        impostor / "usurper.log", BIN / "assayer-verifier", "--config", conf)
+    served.daemons["usurper"].wait_for_line("ready")
+    served.start("agent").wait_for_line("and not by")
+    assert "192.0.2.0" not in (served.folder / "joined/lab/policy.conf").read_text()
+
+
 def test_a_join_that_gets_no_token_says_why_and_keeps_trying(served):
     served.stop("ca")
     assert "cannot enrol" in typed(served, "join", VERIFIER, status=1)
@@ -223,11 +256,29 @@ def test_a_join_that_gets_no_token_says_why_and_keeps_trying(served):
     served.wait_for_token()
 
 
+def test_a_tpm_that_was_away_is_used_again(served):
+    served.stop("tpm")
+    assert "the TPM does not answer" in typed(served, "join", VERIFIER, status=1)
+    served.daemons["tpm"] = served.tpm.restart()
+    served.wait_for_token()
+
+
+def test_a_sender_that_learns_of_its_revocation_goes_plain(served):
+    typed(served, "join", VERIFIER)
+    served.edit_policy("[ca]", f"[revoked]\nsender = {served.agent()['sender']}\n[ca]")
+    served.start("verifier")
+    assert "has revoked this sender" in typed(served, "join", VERIFIER, status=1)
+    assert request(served.network.client, served.web, SERVER[0]).intact
+    assert stripper(served)["tcp-stripped"] == 0
+
+
 def test_an_agent_that_runs_as_another_user(served):
     served.stop("agent")
-    (served.folder / "joined").rmdir()
     run("chmod", "-R", "a+rwX", served.scratch / "tpm")
     served.configure("agent", "user", "nobody")
+    with pytest.raises(LabError, match="give it that folder with chown"):
+        served.start("agent")
+    (served.folder / "joined").rmdir()
     served.start("agent")
     typed(served, "join", VERIFIER)
     assert {path.owner() for path in (served.folder / "joined").rglob("*")} == {"nobody"}
@@ -261,8 +312,10 @@ def test_doctor(served):
     typed(served, "join", VERIFIER)
     found = doctor(0)
     results = {name: check["result"] for name, check in found["checks"].items()}
-    assert results.pop("minivisor") == "note" and results.pop("aes")
-    assert results == dict.fromkeys(["sandbox", "tpm", "certificate", "quotes", "steering",
+    assert results.pop("minivisor") == "note"
+    assert (results.pop("aes") == "ok") == (" aes " in Path("/proc/cpuinfo").read_text())
+    assert results == dict.fromkeys(["config", "sandbox", "tpm", "certificate", "quotes",
+                                     "steering",
                                      "segmenter", "agent", "site lab"], "ok")
     assert found["tier"] == "process" and "swtpm" in found["checks"]["certificate"]["found"]
     assert re.findall(r"assayer\w+", served.network.client.run("ip", "link")) == \
@@ -273,6 +326,10 @@ def test_doctor(served):
     found = doctor(1)
     assert found["tier"] is None and "owner password" in found["checks"]["quotes"]["remedy"]
     assert found["checks"]["agent"]["result"] == "note"
+    for key, value, cause in (("interface", "eht0", "no interface 'eht0'"),
+                              ("user", "nobody", "cannot keep sites")):
+        served.configure("agent", key, value)
+        assert cause in doctor(1)["checks"]["config"]["found"]
     served.configure("agent", "tpm", "device:/run/none")
     said = typed(served, "doctor", "--config", served.folder / "agent.conf", status=1, socket=False)
-    assert re.search(r"missing +tpm +there is no TPM", said) and "cannot annotate" in said
+    assert re.search(r"missing +tpm +there is no TPM", said) and "no new token" in said

@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from traffic import stripper
+from traffic import datagrams, stripper, until_stripped
 from transfers import transfers
 
 from lab.load import request
@@ -15,14 +15,17 @@ from lab.processes import BIN, LabError, run, wait_until
 from lab.site import ASSAYER
 
 
-def is_annotated(site, moving):
-    """Whether both TCP and UDP are, just now."""
+def annotated(site, moving):
+    """The protocols that are, just now."""
     moving.advance()
     before = stripper(site)
     moving.advance()
     after = stripper(site)
-    grown = {after[name] > before[name] for name in ("tcp-stripped", "udp-stripped")}
-    return grown == {True}
+    return {name[:3] for name in ("tcp-stripped", "udp-stripped") if after[name] > before[name]}
+
+
+def is_annotated(site, moving):
+    return annotated(site, moving) == {"tcp", "udp"}
 
 
 def requests_are_annotated(site, addresses=SERVER):
@@ -45,7 +48,7 @@ def test_the_agent_is_killed(running):
         assert is_annotated(running, moving)
         [_, sandbox] = running.daemons["agent"].family()
         running.daemons["agent"].process.kill()
-        assert not is_annotated(running, moving)
+        assert not annotated(running, moving)
         wait_until(lambda: "State:\tZ" in (sandbox / "status").read_text(), "the sandbox to end")
         running.start("agent")
         running.wait_for_token()
@@ -55,21 +58,51 @@ def test_the_agent_is_killed(running):
     assert "assayer" not in client.run("tc", "filter", "show", "dev", "eth0", "egress")
 
 
+def test_the_first_packet_after_the_agents_death_arrives(running):
+    with datagrams(running, running.network.client, SERVER[0]) as send:
+        until_stripped(running, send)
+        agent = running.daemons.pop("agent").process
+        agent.kill()
+        agent.wait()
+        assert send(b"once") == b"once"
+
+
 def test_the_agent_hangs_and_recovers(running):
     agent = running.daemons["agent"].process
     with transfers(running) as moving:
         agent.send_signal(signal.SIGSTOP)
-        assert not is_annotated(running, moving)
+        assert not annotated(running, moving)
         agent.send_signal(signal.SIGCONT)
         wait_until(lambda: is_annotated(running, moving), "trailers")
 
 
 def test_an_agent_that_missed_a_packet_is_not_taken_for_hung_for_good(running):
     client = running.network.client
-    client.ip("link set assayer0 down")
+    client.run("tc", "qdisc", "add", "dev", "assayer0", "root", "pfifo", "limit", "0")
     assert request(client, running.web, SERVER[0], give_up=20).intact
-    client.ip("link set assayer0 up")
+    client.run("tc", "qdisc", "delete", "dev", "assayer0", "root")
     wait_until(lambda: requests_are_annotated(running), "trailers")
+
+
+def test_its_devices_and_filters_are_meddled_with(running):
+    client = running.network.client
+    near, far = sorted(re.findall(r": (assayer\w+)@", client.run("ip", "link")))
+    tap = "assayer0"
+    with transfers(running) as moving:
+        for device in (tap, near, far):
+            client.ip(f"link set {device} down")
+            wait_until(lambda: is_annotated(running, moving), "trailers")
+        for device in (tap, far, "eth0"):
+            client.run("tc", "qdisc", "delete", "dev", device, "clsact")
+            wait_until(lambda: is_annotated(running, moving), "trailers")
+        client.run("ethtool", "-K", near, "tx", "on", "tso", "on")  # trains would stay whole
+        moving.advance()
+        for device in (near, tap):
+            agent = running.daemons.pop("agent")
+            client.ip(f"link delete {device}")
+            assert agent.process.wait(20) == 2 and "devices was deleted" in agent.output()
+            moving.advance()
+            running.start("agent")
 
 
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP])
@@ -97,7 +130,7 @@ def test_the_token_expires_and_another_comes(running):
         assert "there is no token" in running.agent()["why-plain"]
         moving.advance()
         before = running.agent()["packets"]
-        assert not is_annotated(running, moving)
+        assert not annotated(running, moving)
         assert running.agent()["packets"] == before  # they stay in the kernel
         running.start("verifier")
         wait_until(lambda: is_annotated(running, moving), "trailers")
@@ -115,6 +148,13 @@ def test_the_stripper_is_upgraded(running):
             programs.add(program())
         assert is_annotated(running, moving) and len(programs) == 11
     assert stripper(running)["flows-confirmed"] == 2 and stripper(running)["mangled-dropped"] == 0
+    old = (running.folder / "policy.conf").read_text()
+    running.edit_policy("80, 443", "80, 443, 8080")
+    running.strip("install")
+    assert stripper(running)["policy"]["serial"] == running.agent()["policy-serial"] + 1
+    (running.folder / "policy.conf").write_text(old)
+    with pytest.raises(LabError, match="older than the one in force"):
+        running.strip("install")
 
 
 def test_the_route_moves_to_another_interface_and_the_address_changes(running):
@@ -162,11 +202,17 @@ def test_it_fails_over_between_verifiers(site):
     key = re.search(r"key = (\w+)", (site.folder / "policy.conf").read_text())[1]
     site.edit_policy("[ca]", f"[verifier other]\naddress = {VERIFIER}:7480\nkey = {key}\n[ca]")
     site.start("ca")
-    for port in (7470, 7480):
-        site.configure("verifier", "listen", f"{VERIFIER}:{port}")
-        site.start("verifier")
+    site.start("verifier")
+    site.network.verifier.run("nft", "add table inet watch; add chain inet watch in "
+                              "{ type filter hook input priority 0; };"
+                              "add rule inet watch in udp dport 7480 counter drop")
+
+    def began_with_the_silent_one():
         site.start("agent")
         assert site.wait_for_token()["failures"] == 0
+        return "packets 0 " not in site.network.verifier.run("nft", "list table inet watch")
+
+    wait_until(began_with_the_silent_one, "that to happen", seconds=90)
 
 
 def test_renewals_come_early_and_at_scattered_times(site):
@@ -201,8 +247,9 @@ def test_a_wrong_clock(served, offset):
 
 
 def test_the_stripper_is_set_to_come_back_at_boot(site, own_etc):
-    server, prefix = site.network.server, site.scratch / "prefix"
-    server.ip("link set eth0 down", "link set eth0 name lan-0")
+    prefix = site.scratch / "prefix"
+    run("ip", "link", "add", "lan-0", "type", "veth")
+    site.network.server.ip("link add lan-0 type veth")
     install = (ASSAYER, "strip", "install", "lan-0", "--policy", site.folder / "policy.conf",
                "--owner", site.folder / "owner.pub")
     run("rm", "-rf", "/etc/assayer")
@@ -211,26 +258,34 @@ def test_the_stripper_is_set_to_come_back_at_boot(site, own_etc):
     run("systemd-analyze", "verify", "--man=no", units / "assayer-agent.service")
     run(prefix / "bin/assayer-agent", "--config", "/etc/assayer/agent.conf", "--check")
     run("cp", units / "assayer-strip@.service", "/etc/systemd/system")
-    assert "after a reboot too" in server.run(*install, "--persist")
+    assert "after a reboot too" in run(*install, "--persist")
     unit = r"assayer-strip@lan\x2d0.service"
     wanted = Path(r"/etc/systemd/system/sys-subsystem-net-devices-lan\x2d0.device.wants", unit)
     assert wanted.exists()
     run("systemd-analyze", "verify", "--man=no", unit)
 
-    run(ASSAYER, "sign", "--key", site.folder / "owner.key", "--valid", "2s", install[5])
-    server.run(*install)  # an upgrade replaces the copy
+    wanted.unlink()
+    run(*install, "--persist")
+    assert wanted.exists()
+
+    run(ASSAYER, "sign", "--key", site.folder / "owner.key", "--valid", "3s", install[5])
+    for command in (install, (ASSAYER, "strip", "remove", "lan-0")):
+        run("ip", "netns", "exec", "server", *command)  # its lan-0 is another
+    assert Path("/etc/assayer/strip-lan-0/policy.conf").read_text() != install[5].read_text()
+    run(*install)  # an upgrade replaces the copy
     assert Path("/etc/assayer/strip-lan-0/policy.conf").read_text() == install[5].read_text()
 
     def has_expired():
         try:
-            server.run(*install)
+            run(*install)
         except LabError as error:
             return "has expired" in str(error)
 
     wait_until(has_expired, "the expiry")
-    server.ip("link set lan-0 xdp off")
+    run("ip", "link", "set", "lan-0", "xdp", "off")
     command = re.search(r"ExecStart=(.*)", wanted.read_text().replace("\\\n", ""))[1]
-    server.run(*command.replace("%I", "lan-0").split())
-    assert "active" in server.run(ASSAYER, "strip", "status", "lan-0")
-    server.run(ASSAYER, "strip", "remove", "lan-0")
+    run(*command.replace("%I", "lan-0").split())
+    assert "active" in run(ASSAYER, "strip", "status", "lan-0")
+    run("ip", "link", "set", "lan-0", "xdp", "off")
+    run(ASSAYER, "strip", "remove", "lan-0")
     assert not wanted.is_symlink() and not Path("/etc/assayer/strip-lan-0").exists()

@@ -144,13 +144,13 @@ def test_a_kernel_that_gives_no_veth(running):
 def test_loss_and_reordering(running):
     nat = running.network.nat
     running.network.client.run("ethtool", "-K", "eth0", "tso", "off")
-    add_rule(running, "numgen random mod 100 < 3 counter drop")
-    add_rule(running, "numgen random mod 100 < 5 counter meta priority set 1:2")
     for device in ("wan", "lan"):  # class 2 is slow, and the rest overtakes it
         nat.run("tc", "qdisc", "add", "dev", device, "root", "handle", "1:", "htb")
         nat.run("tc", "class", "add", "dev", device, "parent", "1:", "classid", "1:2", "htb",
                 "rate", "3mbit", "burst", "1600")
     with transfers(running) as moving:
+        add_rule(running, "numgen random mod 100 < 3 counter drop")
+        add_rule(running, "numgen random mod 100 < 5 counter meta priority set 1:2")
         for _ in range(3):
             moving.advance()
     statistics = running.network.server.run("nstat", "--ignore", "--noupdate", "TcpExtTCPOFOQueue")
@@ -263,7 +263,7 @@ def test_a_legacy_upload_full_of_captured_trailers(running):
                 source.sendall(capture := b"".join(heard))
                 assert receive(sink, len(capture)) == capture
         with datagrams(running, legacy, address) as send:
-            for payload in heard:
+            for payload in heard:  # alone, it would be an annotated datagram, and be stripped
                 assert send(b"record" + payload) == b"record" + payload
     assert stripper(running)["look-alikes-passed"] >= 2 * len(heard)
     wait_until(lambda: running.zone()["verdicts"]["stale"] >= len(heard), "the filter's count")

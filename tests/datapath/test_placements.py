@@ -34,7 +34,7 @@ def assert_all_is_stripped(site, counters):
 
 def test_a_stripper_on_a_router_leaves_nothing_for_the_servers(running):
     assert_all_is_stripped(running, strip_on(running, running.network.isp, "wan"))
-    assert set(stripper(running).values()) == {"active", 0}
+    assert not any(value for name, value in stripper(running).items() if name.endswith("ed"))
 
 
 def test_a_stripper_on_a_device_whose_driver_has_no_xdp(running):

@@ -184,6 +184,21 @@ TEST(fast_open_and_signed_connections_stay_plain)
     assert_false(segment(AS_TCP_SYN, 3, 0, OPTIONS("\35\20kr twelve mac.")));
 }
 
+TEST(a_train_of_more_segments_than_a_batch_holds_stays_plain)
+{
+    connect_confirmed();
+    for (size_t extra = 0; extra < 2; extra++) {
+        struct test_frame frame;
+        make_segment(&frame, AS_TCP_ACK, ISN + 1 + 5000 * (uint32_t)extra,
+                     TRAIN_MAX_SEGMENTS + extra, OPTIONS(""));
+        memcpy(batch_space(&batch), frame.bytes, frame_of(&frame).size);
+        struct parcel *train = batch_add(&batch, origin, frame_of(&frame).size, 1);
+        annotator_outbound(&annotator, train, now_ms);
+        assert_int_equal(train->fate, extra ? FATE_NO_ROOM : FATE_ANNOTATED);
+        batch.parcel_count = batch.packet_count = batch.size = 0;
+    }
+}
+
 TEST(a_confirmation_does_not_pass_to_a_later_connection)
 {
     connect_confirmed();
@@ -258,7 +273,7 @@ TEST(the_kernels_own_mss_bounds_the_segments)
 
 TEST(segments_that_keep_getting_lost_go_plain)
 {
-    const uint32_t starts[] = {0, 100, 100000, 100100, 100200};
+    const uint32_t starts[] = {0, 100, 300, 400, 500};
     connect_confirmed();
     for (size_t i = 0; i < AS_COUNT(starts); i++)
         for (int attempt = 0; attempt < 5; attempt++)
@@ -373,6 +388,8 @@ TEST(only_open_and_quiet_connections_are_nudged_and_not_for_ever)
     assert_int_equal(sent_tag, TAG_STEERED | TAG_INBOUND);
     assert_int_equal(sent[0].packet.port, 5000);
     assert_int_equal(round_of_keepalives(false), 0);
+    assert_true(data(10)); /* it was only out of sight, for lack of a token */
+    round_of_keepalives(true);
 
     const uint8_t endings[] = {AS_TCP_FIN, AS_TCP_RST};
     for (uint32_t i = 0; i < 2; i++) {
@@ -437,4 +454,5 @@ RUN_TESTS(CASE(a_confirmed_connection_is_annotated_where_there_is_room),
           CASE(a_large_datagram_waits_until_a_probe_as_large_has_come_back),
           CASE(only_open_and_quiet_connections_are_nudged_and_not_for_ever),
           CASE(an_open_connection_outlasts_any_number_of_other_flows),
+          CASE(a_train_of_more_segments_than_a_batch_holds_stays_plain),
           CASE(with_no_token_all_goes_plain))

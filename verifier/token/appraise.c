@@ -7,14 +7,6 @@
 #include "lib/evidence/quote.h"
 #include "lib/token/certificate.h"
 
-static bool is_revoked(const struct policy *policy, uint64_t sender)
-{
-    for (size_t i = 0; i < policy->revoked_count; i++)
-        if (policy->revoked[i] == sender)
-            return true;
-    return false;
-}
-
 /* `values` has one hash for each bit of `quoted`. */
 static bool boot_matches(const struct boot *boot, uint32_t quoted, const struct as_hash *values)
 {
@@ -80,7 +72,7 @@ bool appraise(const struct policy *policy, EVP_PKEY *ca, const struct as_binding
         !certificate_read(&certificate, certificate_bytes, ca, &policy->site, now, error);
     if (appraisal->bad_certificate)
         return false;
-    if (is_revoked(policy, certificate.sender))
+    if (policy_revokes(policy, certificate.sender))
         return fail(error, "the site has revoked this sender");
 
     struct as_hash nonce = hash_of(AS_LABEL_BINDING, SPAN_OF(*binding));
