@@ -40,6 +40,8 @@ class Bench:
                         site.folder / "policy.conf", "--owner", site.folder / "owner.pub")
         self.file = site.web.root / "file"
         self.file.write_bytes(os.urandom(FILE_SIZE))
+        self.large_file = site.scratch / "large"
+        self.large_file.write_bytes(os.urandom(10 * FILE_SIZE))
         site.daemons["iperf"] = self.server.start(site.scratch / "iperf.log", "iperf3", "--server",
                                                   "--forceflush", "--port", STREAM_PORT)
         site.daemons["iperf"].wait_for_line("listening")
@@ -106,7 +108,8 @@ def print_shaped(bench: Bench) -> None:
         "Ping": bench.ping,
         "Request, 8 kB": lambda: bench.curl(100, "page"),
         "Download, 5 MB": lambda: bench.curl(9, "file"),
-        "Upload, 5 MB": lambda: bench.curl(9, "copy", "--upload-file", bench.file)})
+        "Upload, 5 MB": lambda: bench.curl(21, "copy", "--upload-file", bench.file),
+        "Upload, 50 MB": lambda: bench.curl(1, "copy", "--upload-file", bench.large_file)})
     bench.shape("delete")
     table("At 1 Gbit/s | No agent, ms | Agent, ms | Added, ms | Added",
           [[name, f"{plain:.3f}", f"{agent:.3f}", f"{agent - plain:.3f}",

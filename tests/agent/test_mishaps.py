@@ -187,7 +187,7 @@ def test_a_route_through_a_tunnel_is_named(running):
 def test_a_machine_that_boots_offline_gets_a_token_when_its_link_comes(running):
     client, sender = running.network.client, running.agent()["sender"]
     running.stop("ca")
-    running.daemons.pop("agent").process.kill()
+    running.daemons["agent"].process.kill()
     running.daemons["tpm"] = running.tpm.restart()
     client.ip("route delete default")
     running.start("agent")
