@@ -25,7 +25,7 @@ BPF_FLAGS   = -target bpf -std=gnu11 -fno-strict-aliasing -ffreestanding -O2 -g 
 # A program keeps only those that it uses.
 LIBS := -lssl -lcrypto -linih -ljansson -levent_core -levent_extra -levent_openssl -lcap \
         -lbearssl -lbpf -lpcap -lmnl -lsqlite3 -ltss2-esys -ltss2-mu -ltss2-rc -ltss2-tctildr \
-        -lresolv -lseccomp
+        -lpq -lresolv -lseccomp
 
 SOURCE_FOLDERS := include lib minivisor agent verifier filter cli scripts tests
 ALL_C   := $(sort $(shell find $(SOURCE_FOLDERS) -name '*.c'))
@@ -66,6 +66,7 @@ $(BUILD)/bin/assayer-filter:   $(call objects,$(filter-out filter/gen/%,$(DPDK_C
 $(BUILD)/bin/assayer-gen:      $(call objects,$(filter-out filter/box/%,$(DPDK_C)))
 $(BUILD)/bin/assayer-filter $(BUILD)/bin/assayer-gen: \
     LIBS += $(shell pkg-config --libs libdpdk) -Wl,--export-dynamic-symbol=setsockopt
+$(BUILD)/lab/claimant:         $(call objects,tests/verifier/claimant.c)
 $(LAB_TOOLS): $(BUILD)/lab/%:  $(BUILD)/obj/scripts/lab/%.o
 $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o \
                                  $(call objects,$(filter tests/unit/support/%,$(HOST_C)))
@@ -78,7 +79,7 @@ $(call objects,filter/core/check.c): EXTRA = $(if $(filter -O2,$(CFLAGS)),-O3)
 $(call objects,agent/path/steering.c): $(BUILD)/gen/agent/path/steer.skel.h
 $(call objects,filter/stripper/attach.c): $(BUILD)/gen/filter/stripper/strip.skel.h
 
-$(PROGRAMS) $(LAB_TOOLS) $(GUEST_TOOLS) $(UNIT_TESTS): $(ARCHIVE)
+$(PROGRAMS) $(LAB_TOOLS) $(GUEST_TOOLS) $(UNIT_TESTS) $(BUILD)/lab/claimant: $(ARCHIVE)
 	@mkdir -p $(@D)
 	@$(SAY) "  LINK  $@"
 	@$(LINK) -o $@ $(filter %.o,$^) $(ARCHIVE) $(LIBS)
@@ -115,7 +116,7 @@ uninstall:
 	rm -f $(addprefix $(DESTDIR)$(PREFIX)/bin/,$(notdir $(PROGRAMS))) \
 	    $(patsubst system/%,$(DESTDIR)$(PREFIX)/lib/systemd/system/%,$(wildcard system/*.service))
 
-unit-tests: $(UNIT_TESTS)
+unit-tests: $(UNIT_TESTS) $(BUILD)/lab/claimant
 	@:
 
 # The unit tests and the `assayer` command again, under ASan and UBSan.

@@ -9,6 +9,7 @@
 #include "agent/path/relay.h"
 #include "agent/token/renewer.h"
 #include "agent/token/tier.h"
+#include "lib/daemon/follower.h"
 
 struct site {
     struct membership membership;
@@ -23,6 +24,8 @@ struct agent {
     struct agent_config config;
     struct tpm tpm;
     struct tier tier;
+    struct writer boot_log; /* the events of Secure Boot; may be empty */
+    struct follower follower;
     int news;                               /* for the renewers */
     struct site *sites[AS_MAX_AGENT_SITES]; /* by their number in the relay; NULL: free */
     json_t *faults;                         /* by a site's name: why its files were not taken */

@@ -37,19 +37,21 @@ static const struct setting agent_settings[] = {
     {"interface", value_name, AT(interface), .flags = 0},
     {"control", value_text, AT(control), .flags = PATH},
     {"sites", value_text, AT(sites), .flags = PATH},
+    {"eventlog", value_text, AT(eventlog), .flags = PATH},
     {"keepalive", value_keepalive, AT(keepalive_ms), .flags = 0},
     {"user", value_name, AT(user), .flags = 0},
     {0}};
-static const struct setting site_settings[] = {
-    SITE_FILE(policy), SITE_FILE(owner), SITE_FILE(state), {0}};
+static const struct setting site_settings[] = {SITE_POLICY, SITE_FILE(state, REQUIRED), {0}};
 static const struct section_kind sections[] = {{"agent", agent_settings, .required = true},
                                                {"site", site_settings, open_site, .named = true},
                                                {0}};
 
 bool agent_config_read(struct agent_config *config, const char *path, struct error *error)
 {
-    *config = (struct agent_config){
-        .tpm = DEFAULT_TPM, .control = DEFAULT_AGENT_SOCKET, .keepalive_ms = DEFAULT_KEEPALIVE_MS};
+    *config = (struct agent_config){.tpm = DEFAULT_TPM,
+                                    .control = DEFAULT_AGENT_SOCKET,
+                                    .eventlog = EVENTLOG_PATH,
+                                    .keepalive_ms = DEFAULT_KEEPALIVE_MS};
     if (!ini_read_file(path, sections, config, error))
         return false;
     if (!config->sites[0] && config->fixed.count == 0)

@@ -5,7 +5,7 @@
 #include "agent/join/membership.h"
 
 struct agent_config {
-    char tpm[PATH_MAX], control[PATH_MAX];
+    char tpm[PATH_MAX], control[PATH_MAX], eventlog[PATH_MAX];
     char sites[PATH_MAX]; /* the folder of those that were joined; or empty */
     char interface[AS_MAX_NAME], user[AS_MAX_NAME];
     enum as_tier tier;

@@ -20,6 +20,7 @@
 #include "lib/policy/defaults.h"
 
 enum {
+    USUAL_REFRESH_MS = 60 * 60 * 1000,
     SETTLING_MS = 50, /* changes to the routes come in bursts */
 };
 
@@ -99,12 +100,14 @@ static bool run(struct agent *agent, struct event_base *loop, int routes, struct
     struct event *events[] = {settled, daemon_watch(loop, routes, on_routes, settled),
                               daemon_watch(loop, agent->news, on_news, agent),
                               daemon_on_signal(loop, SIGHUP, on_news, agent)};
+    follower_watch(&agent->follower, loop, on_news, agent);
     tier_check_folder(&agent->tier);
     if (agent->relay.steering.no_segmenter.text[0])
         log_warning("%s, so transfers will be slower", agent->relay.steering.no_segmenter.text);
     sites_start(agent);
     log_info("ready");
     event_base_dispatch(loop);
+    follower_unwatch(&agent->follower);
     for (size_t i = 0; i < AS_COUNT(events); i++)
         event_free(events[i]);
     *error = agent->failure;
@@ -174,17 +177,47 @@ static void set_up_tier(struct tier *tier, const struct agent_config *config)
                  config->sites);
 }
 
+/* Now, while it has the right to. A machine with none is refused only by sites that ask for it. */
+static void read_boot_log(struct agent *agent)
+{
+    static uint8_t bytes[AS_MAX_STREAMED - 2 * AS_MAX_DATAGRAM];
+    struct contents log;
+    struct error error;
+    if (!file_read(agent->config.eventlog, EVENTLOG_MAX_SIZE, &log, &error))
+        return;
+    agent->boot_log = WRITER_ON(bytes);
+    if (!eventlog_extract(contents_span(&log), SECURE_BOOT_PCR, &agent->boot_log, &error)) {
+        log_warning("%s: %s", agent->config.eventlog, error.text);
+        agent->boot_log = (struct writer){0};
+    }
+    contents_free(&log);
+}
+
+static bool follow_policies(struct agent *agent, struct error *error)
+{
+    const struct memberships *fixed = &agent->config.fixed;
+    struct site_list sites = {must_allocate(fixed->count + 1, sizeof *sites.items), fixed->count};
+    for (size_t i = 0; i < fixed->count; i++)
+        sites.items[i] = fixed->items[i].files;
+    follower_prime(&sites);
+    bool ok = follower_start(&agent->follower, &sites, USUAL_REFRESH_MS, error);
+    free(sites.items);
+    return ok;
+}
+
 static bool serve(struct agent *agent, struct error *error)
 {
     static const struct control_command commands[] = {{"status", status}, {"reload", reload}, {0}};
     struct agent_config *config = &agent->config;
-    struct event_base *loop = make_folders(config, error) ? daemon_loop(error) : NULL;
+    struct event_base *loop =
+        make_folders(config, error) && follow_policies(agent, error) ? daemon_loop(error) : NULL;
     /* The socket comes first: it shows whether this agent is running already. */
     struct control *control =
         loop ? control_listen(loop, config->control, commands, agent, error) : NULL;
     if (!control)
         return false;
     set_up_tier(&agent->tier, config);
+    read_boot_log(agent);
     agent->faults = json_object();
     agent->news = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     bool ok = (agent->news >= 0 || fail_errno(error, "cannot make an event")) &&

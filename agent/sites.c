@@ -57,10 +57,11 @@ static bool add(struct agent *agent, const struct membership *membership, struct
     struct site *site = agent->sites[number] = must_allocate(1, sizeof *site);
     site->membership = *membership;
     site->policy = policy_share(policy);
-    site->renewer = (struct renewer){.membership = &site->membership,
-                                     .lease_ns = &agent->relay.steering.state->lease_ns[number],
-                                     .news = agent->news,
-                                     .attester = {.tpm = &agent->tpm, .keeper = keeper}};
+    site->renewer = (struct renewer){
+        .membership = &site->membership,
+        .lease_ns = &agent->relay.steering.state->lease_ns[number],
+        .news = agent->news,
+        .attester = {.tpm = &agent->tpm, .keeper = keeper, .boot_log = written(&agent->boot_log)}};
     agent->relay.accounts[number].keeper = keeper;
     return true;
 }
@@ -94,7 +95,7 @@ static bool load(struct agent *agent, const struct membership *membership, bool 
     size_t number = number_of(agent, membership->files.name);
     struct site *site = number < AS_MAX_AGENT_SITES ? agent->sites[number] : NULL;
     struct policy *policy = read_policy(membership, error);
-    bool ok = policy != NULL;
+    bool ok = policy && (!site || site_may_follow(&membership->files, site->policy, policy, error));
     if (ok && site && is_same_site(agent, site, membership, policy)) {
         *changed |= update(site, policy);
     } else if (ok) {

@@ -20,14 +20,6 @@ static void put_text(json_t *object, const char *key, const char *text)
         json_object_set_new(object, key, control_text(text));
 }
 
-static json_t *time_text(uint32_t unix_seconds)
-{
-    char text[32];
-    struct tm parts;
-    strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&(time_t){unix_seconds}, &parts));
-    return json_string(text);
-}
-
 static json_int_t seconds_until(uint64_t ms, uint64_t now_ms)
 {
     return ms > now_ms ? (json_int_t)((ms - now_ms) / MS_PER_SECOND) : 0;
@@ -75,12 +67,12 @@ static json_t *token_status(const struct site *site, const struct standing *stan
     const struct as_token *token = &standing->token;
     return json_pack("{ss ss si so sI sI s{sI sI sI} ss}", "tier", as_tier_name(token->tier),
                      "sender", HEX_OF(token->sender), "key-id", as_get16(&token->key_id),
-                     "token-expires", time_text(as_get32(&token->expiry)), "token-seconds-left",
-                     seconds_until(standing->until_ms, now_ms), "renewal-in-seconds",
-                     seconds_until(standing->renewal_ms, now_ms), "rates", "packets-a-second",
-                     count_of(digest.packets), "bytes-a-second", count_of(digest.bytes),
-                     "destinations-a-minute", count_of(digest.destinations), "class",
-                     class_of(site->policy, token->tier, digest));
+                     "token-expires", json_string(time_text(as_get32(&token->expiry)).text),
+                     "token-seconds-left", seconds_until(standing->until_ms, now_ms),
+                     "renewal-in-seconds", seconds_until(standing->renewal_ms, now_ms), "rates",
+                     "packets-a-second", count_of(digest.packets), "bytes-a-second",
+                     count_of(digest.bytes), "destinations-a-minute", count_of(digest.destinations),
+                     "class", class_of(site->policy, token->tier, digest));
 }
 
 /* What keeps packets from the agent, token or no. Empty if nothing does. */

@@ -5,26 +5,41 @@
 #include "lib/config/values.h"
 
 struct options {
-    bool is_filter;
+    enum {
+        FILTER,
+        ANNOTATE,
+        VERIFIER
+    } subject;
+    uint64_t clients;
     const struct mac_engine *engine;
     bool json, all;
 };
 
 static bool value_subject(const char *text, void *field, struct error *error)
 {
-    int choice = value_choice(text, (const char *const[]){"filter", "annotate", NULL}, error);
-    *(bool *)field = choice == 0;
+    int choice =
+        value_choice(text, (const char *const[]){"filter", "annotate", "verifier", NULL}, error);
+    *(int *)field = choice;
     return choice >= 0;
 }
 
+static bool value_clients(const char *text, void *field, struct error *error)
+{
+    const uint64_t *count = field, most = 100000;
+    return value_count(text, field, error) &&
+           ((*count >= 1 && *count <= most) || fail(error, "it must be from 1 to 100k"));
+}
+
 static const struct setting settings[] = {
-    {"subject", value_subject, offsetof(struct options, is_filter), REQUIRED | POSITIONAL,
-     "SUBJECT", "filter or annotate"},
+    {"subject", value_subject, offsetof(struct options, subject), REQUIRED | POSITIONAL, "SUBJECT",
+     "filter, annotate or verifier"},
     {"json", value_flag, offsetof(struct options, json), 0, NULL, "a line of JSON for each case"},
     {"all", value_flag, offsetof(struct options, all), 0, NULL,
      "for filter: replays, new senders, one flow, 10,000 prefixes and locks too"},
     {"engine", value_engine, offsetof(struct options, engine), 0, "NAME",
      "for filter: vaes, aesni or openssl; the default is the fastest that this CPU has"},
+    {"clients", value_clients, offsetof(struct options, clients), 0, "COUNT",
+     "for verifier: the size of the burst (20k)"},
     {0}};
 
 static const struct usage usage = {
@@ -32,13 +47,16 @@ static const struct usage usage = {
     "filter: times the filter's whole check on one core, with fresh nonces from a million\n"
     "senders, beside the same check done one packet at a time with OpenSSL.\n"
     "annotate: times the traffic module on 10 B to 10 MB, beside OpenSSL's bare CMAC; under\n"
-    "MiniVisor, through the hypercall too.",
+    "MiniVisor, through the hypercall too.\n"
+    "verifier: starts one on the loopback interface, and tries its pace, a burst, and a flood.",
     "assayer bench filter", settings};
 
 int command_bench(int argc, char **argv)
 {
-    struct options options = {.engine = mac_best_engine()};
+    struct options options = {.engine = mac_best_engine(), .clients = 20000};
     arguments_parse(&usage, argc, argv, &options);
-    return options.is_filter ? bench_filter(options.engine, options.json, options.all)
-                             : bench_annotate(options.json);
+    if (options.subject == VERIFIER)
+        return bench_verifier(options.clients, options.json);
+    return options.subject == FILTER ? bench_filter(options.engine, options.json, options.all)
+                                     : bench_annotate(options.json);
 }

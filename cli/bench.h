@@ -1,4 +1,4 @@
-/* The subjects of `assayer bench`, a file each. Both return the exit status. */
+/* The subjects of `assayer bench`, a file each. Each returns the exit status. */
 #ifndef CLI_BENCH_H
 #define CLI_BENCH_H
 
@@ -6,5 +6,6 @@
 
 int bench_filter(const struct mac_engine *engine, bool json, bool all);
 int bench_annotate(bool json);
+int bench_verifier(size_t clients, bool json);
 
 #endif

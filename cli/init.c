@@ -26,6 +26,7 @@ struct options {
     struct as_services services;
     uint64_t rate;
     struct endpoint verifier, ca;
+    bool is_lab;
 };
 
 /* For text that goes into a config, where it must stay one value. */
@@ -50,6 +51,7 @@ static const struct setting settings[] = {
     {"udp", value_ports, AT(services.udp), LIST, "PORTS", "UDP ports to annotate (53,443)"},
     {"outside", value_line, AT(outside), 0, "PORT", "the filter's port to the Internet (eth1)"},
     {"inside", value_line, AT(inside), 0, "PORT", "the filter's port to the site (eth2)"},
+    {"lab", value_flag, AT(is_lab), 0, NULL, "let virtual TPMs earn the minivisor tier"},
     {"tpm", value_line, AT(tpm), 0, "TCTI", "the agent's TPM (" DEFAULT_TPM ")"},
     {0}};
 
@@ -67,13 +69,14 @@ static const char agent_template[] = "format = 1\n\n"
 
 static const char verifier_template[] = "format = 1\n\n"
                                         "[verifier]\nlisten = %s\nidentity = verifier.key\n"
-                                        "token-lifetime = 1 h\n\n"
+                                        "token-lifetime = 1 h\ncontrol = verifier.sock\n\n"
                                         "[site %s]\n" SITE_KEYS "keys = verifier.keys\n";
 
-static const char ca_template[] = "format = 1\n\n"
-                                  "[ca]\nlisten = %s\nkey = ca.key\nek-roots = ek-roots.pem\n"
-                                  "database = ca.db\ncertificate-lifetime = 7 d\n\n"
-                                  "[site %s]\n" SITE_KEYS;
+static const char ca_template[] =
+    "format = 1\n\n"
+    "[ca]\nlisten = %s\nkey = ca.key\nek-roots = ek-roots.pem\n"
+    "database = ca.db\ncertificate-lifetime = 7 d\ncontrol = ca.sock\n\n"
+    "[site %s]\n" SITE_KEYS;
 
 static const char filter_template[] =
     "format = 1\n\n"
@@ -124,11 +127,11 @@ static void print_policy(FILE *out, const struct options *options, const struct 
     fprintf(out,
             "# After any change: assayer sign --key owner.key policy.conf\n"
             "format = 1\n\n"
-            "[site]\nname = %s\n\n"
+            "[site]\nname = %s\n%s\n"
             "# Prefixes that share a link. Keep the rate just under the link's, so that the queue\n"
             "# forms in the filter. Agents annotate, and the stripper strips, only these ports.\n"
             "[protect main]\n",
-            options->name);
+            options->name, options->is_lab ? "lab = yes\n" : "");
     for (size_t i = 0; i < options->prefixes.count; i++)
         fprintf(out, "prefix = %s\n", prefix_text(&options->prefixes.items[i]).text);
     print_rate(out, options->rate);
@@ -139,7 +142,8 @@ static void print_policy(FILE *out, const struct options *options, const struct 
             "ping = yes\n\n"
             "# Served in this order. A sender that fits no class waits with the plain traffic.\n"
             "%s\n"
-            "# The boots that earn a token. To pin one, replace `any` with `pcr = sha256:7=HEX`.\n"
+            "# The boots that earn a token. To narrow that, replace this with what `assayer boot` "
+            "prints.\n"
             "[boot any]\nany = yes\n\n"
             "[verifier main]\naddress = %s\nkey = %s\n\n"
             "[ca]\naddress = %s\nkey = %s\n",
@@ -155,9 +159,10 @@ static bool write_policy(const struct options *options, const struct site_keys *
     if (!out)
         return fail_errno(error, "cannot make the policy");
     print_policy(out, options, keys);
-    bool ok = (fclose(out) == 0 || fail_errno(error, "cannot make the policy")) &&
-              policy_sign(path_in(options->folder, "policy.conf").text, text.data, keys->owner,
-                          clock_unix_seconds() + DEFAULT_POLICY_SECONDS, error);
+    bool ok =
+        (fclose(out) == 0 || fail_errno(error, "cannot make the policy")) &&
+        policy_sign(path_in(options->folder, "policy.conf").text, text.data, keys->owner,
+                    &(struct keyring){0}, clock_unix_seconds() + DEFAULT_POLICY_SECONDS, error);
     contents_free(&text);
     return ok;
 }

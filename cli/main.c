@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/config/setting.h"
 
@@ -18,17 +19,26 @@ static const struct command {
     {"doctor", "say what this machine can do, and what is missing", NULL},
     {"init", "make a site: keys, a signed policy and configs", command_init},
     {"sign", "sign a policy after an edit", command_sign},
+    {"revoke", "revoke a sender, or withdraw a verifier", command_revoke},
+    {"rotate", "give the verifiers new keys", command_rotate},
+    {"keygen", "make the key by which a filter receives those", command_keygen},
+    {"invite", "ask a verifier to attest itself", command_invite},
+    {"admit", "check that, and add it to a policy", command_admit},
+    {"boot", "describe this machine's boot, for a policy", command_boot},
+    {"quote", "check a TPM quote", command_quote},
+    {"eventlog", "replay a boot log", command_eventlog},
+    {"ek", "check an EK certificate", command_ek},
     {"records", "print the DNS records by which endhosts find a site", command_records},
     {"measure", "predict the PCRs of a MiniVisor image, for a policy", command_measure},
     {"strip", "install, inspect or remove the stripper on a server", NULL},
-    {"status", "ask a running agent or filter how it is doing", command_status},
+    {"status", "ask a running daemon how it is doing", command_status},
     {"top", "watch a filter: who is hit, and who gets through", command_top},
     {"sample", "capture some frames at a filter, with their verdicts", command_sample},
-    {"reload", "have a filter or an agent read its files again", command_reload},
+    {"reload", "have a daemon read its files again", command_reload},
     {"drain", "have the routes through a filter withdrawn", command_drain},
     {"gen", "make test traffic, on a port or in a pcap", NULL},
     {"check", "run a capture through the filter's core", command_check},
-    {"bench", "time the filter's check, or annotation", command_bench},
+    {"bench", "time the filter's check, annotation, or a verifier", command_bench},
     {0},
 };
 
@@ -44,15 +54,14 @@ static void print_usage(FILE *stream)
 static int start_helper(const char *name, char **argv)
 {
     struct error error;
-    char self[PATH_MAX] = "", path[2 * PATH_MAX];
-    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0) {
-        error_set_errno(&error, "cannot find this program's own folder");
-        return report(&error, EXIT_UNUSABLE);
+    char program[AS_MAX_NAME];
+    struct path path;
+    snprintf(program, sizeof program, "assayer-%s", name);
+    if (path_beside_program(program, &path, &error)) {
+        argv[0] = path.text;
+        execv(path.text, argv);
+        error_set_errno(&error, "cannot start %s", path.text);
     }
-    snprintf(path, sizeof path, "%.*s/assayer-%s", (int)(strrchr(self, '/') - self), self, name);
-    argv[0] = path;
-    execv(path, argv);
-    error_set_errno(&error, "cannot start %s", path);
     return report(&error, EXIT_UNUSABLE);
 }
 

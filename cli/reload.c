@@ -24,7 +24,7 @@ int command_reload(int argc, char **argv)
     arguments_parse(&usage, argc, argv, &options);
     json_t *answer = ask(options.socket, "reload", NULL);
     puts(json_object_get(answer, "faults")
-             ? "Reloaded the sites' files. A change of the agent's config needs a restart."
+             ? "Reloaded the sites' files. A change of the config needs a restart."
              : "Reloaded.");
     const json_t *unchanged = json_object_get(answer, "unchanged");
     for (size_t i = 0; i < json_array_size(unchanged); i++)

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from lab.processes import ROOT
+from lab.processes import ROOT, run
 from lab.site import Site
 
 
@@ -42,3 +42,12 @@ def running(site):
     site.wait_for_token()
     site.wait_for_filter()
     return site
+
+
+@pytest.fixture
+def own_etc(site):
+    """A copy of /etc in its place, which only these tests' processes see."""
+    run("cp", "--archive", "/etc", site.scratch / "etc")
+    run("mount", "--no-mtab", "--bind", site.scratch / "etc", "/etc")
+    yield
+    run("umount", "--no-mtab", "--lazy", "/etc")

@@ -19,6 +19,7 @@
 #include "lib/daemon/daemon.h"
 #include "lib/hypercall/hypercall.h"
 #include "lib/policy/defaults.h"
+#include "lib/tpm/endorsement.h"
 #include "lib/tpm/seal.h"
 
 struct options {
@@ -62,10 +63,13 @@ static bool note(struct findings *findings, const char *name, enum need need, bo
 
 static bool has_ek(struct tpm *tpm, struct error *said)
 {
-    uint8_t bytes[AS_MAX_ENROL_BODY];
+    uint8_t bytes[EK_MAX_CERTIFICATES];
     struct writer stored = WRITER_ON(bytes);
     struct tpm_key ek;
-    if (!tpm_read_ek_certificate(tpm, &stored, said) || !tpm_load_ek(tpm, &ek, said))
+    unsigned places;
+    if (!tpm_find_eks(tpm, &places, said) ||
+        !tpm_read_ek_certificate(tpm, (size_t)__builtin_ctz(places), &stored, said) ||
+        !tpm_load_ek(tpm, (size_t)__builtin_ctz(places), &ek, said))
         return false;
     tpm_unload(tpm, &ek);
     X509 *certificate = d2i_X509(NULL, &(const uint8_t *){bytes}, (long)stored.size);
@@ -84,10 +88,11 @@ static bool can_quote_and_seal(struct tpm *tpm, struct error *said)
     struct as_hash none = {0};
     struct tpm_key ak;
     error_set(said, "the TPM quotes its SHA-256 bank, and seals");
-    bool ok = tpm_load_ak(tpm, &none, &(struct as_ak_seed){0}, &ak, said) &&
-              tpm_quote(tpm, &ak, &none, 1, &WRITER_ON(bytes), said);
+    bool ok =
+        tpm_load_ak(tpm, &none, &(struct as_ak_seed){0}, &ak, said) &&
+        tpm_quote(tpm, &ak, &none, (struct selection){BANK_SHA256, 1}, &WRITER_ON(bytes), said);
     tpm_unload(tpm, &ak);
-    return ok && tpm_seal(tpm, SPAN_OF(none), &WRITER_ON(bytes), said);
+    return ok && tpm_seal(tpm, NO_PCRS, SPAN_OF(none), &WRITER_ON(bytes), said);
 }
 
 static void examine_tpm(struct findings *findings, const char *tcti)
@@ -101,7 +106,7 @@ static void examine_tpm(struct findings *findings, const char *tcti)
                   : "switch it on in the firmware (fTPM, PTT), or set `tpm` in the config"))
         return;
     note(findings, "certificate", ESSENTIAL, has_ek(&tpm, &said), &said,
-         "the maker's RSA EK certificate must be in the TPM, at NV index 0x1c00002");
+         "the maker's EK certificate must be in the TPM's NV memory, as at index 0x1c00002");
     note(findings, "quotes", ESSENTIAL, can_quote_and_seal(&tpm, &said), &said,
          "the TPM must have no owner password, and its SHA-256 bank switched on");
     tpm_close(&tpm);

@@ -4,20 +4,23 @@
 #include <errno.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "lib/base/clock.h"
 #include "lib/crypto/session.h"
+#include "lib/token/timing.h"
 
 enum {
-    SENDS = 4,
-    FIRST_WAIT_MS = 250, /* doubles with each send */
+    STREAM_WAIT_MS = 4000,
+    REQUEST_OVERHEAD = 400, /* all but the certificate, the values and the log, at most */
 };
 
 struct exchange {
     const struct attester *attester;
     struct attestation *result;
     int fd;
+    bool is_stream;
     struct as_hello hello;
     struct as_challenge challenge;
     struct as_attest_answer module;
@@ -50,15 +53,32 @@ static enum reception await(struct exchange *exchange, receiver *receive, uint64
     return reception;
 }
 
+static bool ask_on_stream(struct exchange *exchange, struct span message, receiver *receive,
+                          struct error *error)
+{
+    uint8_t answer[AS_MAX_DATAGRAM];
+    as_be32 size;
+    as_put32(&size, (uint32_t)message.size);
+    struct iovec parts[] = {{&size, sizeof size}, {(void *)message.data, message.size}};
+    error_set(error, "no answer on TCP");
+    return writev(exchange->fd, parts, AS_COUNT(parts)) == (ssize_t)(sizeof size + message.size) &&
+           recv(exchange->fd, &size, sizeof size, MSG_WAITALL) == sizeof size &&
+           as_get32(&size) <= sizeof answer &&
+           recv(exchange->fd, answer, as_get32(&size), MSG_WAITALL) == as_get32(&size) &&
+           receive(exchange, answer, as_get32(&size), error) == ACCEPTED;
+}
+
 static bool ask(struct exchange *exchange, struct span message, receiver *receive,
                 struct error *error)
 {
+    if (exchange->is_stream)
+        return ask_on_stream(exchange, message, receive, error);
     error_set(error, "no answer");
-    for (int sent = 0; sent < SENDS; sent++) {
+    for (unsigned sent = 0; sent < DATAGRAM_SENDS; sent++) {
         if (send(exchange->fd, message.data, message.size, 0) < 0)
             error_set_errno(error, "no answer");
         enum reception reception =
-            await(exchange, receive, clock_steady_ms() + ((uint64_t)FIRST_WAIT_MS << sent), error);
+            await(exchange, receive, clock_steady_ms() + resend_wait_ms(sent), error);
         if (reception != IGNORED)
             return reception == ACCEPTED;
     }
@@ -95,6 +115,22 @@ static enum reception take_decision(struct exchange *exchange, uint8_t *datagram
     return FAILED;
 }
 
+static bool sends_log(const struct attester *attester)
+{
+    return keeper_tier(attester->keeper) == AS_TIER_PROCESS && attester->policy->boots.needs_log &&
+           attester->boot_log.size;
+}
+
+static bool fits_datagram(const struct attester *attester)
+{
+    const struct boot_list *boots = &attester->policy->boots;
+    size_t values = (size_t)__builtin_popcount(boots->mask) * bank_facts[boots->bank].size;
+    return keeper_tier(attester->keeper) == AS_TIER_MINIVISOR ||
+           REQUEST_OVERHEAD + attester->identity.certificate_size + values +
+                   (sends_log(attester) ? attester->boot_log.size : 0) <=
+               AS_MAX_DATAGRAM;
+}
+
 static bool write_request(const struct exchange *exchange, struct writer *out, struct error *error)
 {
     const struct attester *attester = exchange->attester;
@@ -104,10 +140,11 @@ static bool write_request(const struct exchange *exchange, struct writer *out, s
                                  .cookie = exchange->challenge.cookie,
                                  .module = exchange->module.module};
     uint8_t tier = keeper_tier(attester->keeper);
-    uint32_t pcrs = as_get32(&exchange->challenge.pcrs);
+    const struct boot_list *boots = &attester->policy->boots;
+    struct selection pcrs = {boots->bank, as_get32(&exchange->challenge.pcrs)};
     if (tier == AS_TIER_MINIVISOR)
-        pcrs = AS_MINIVISOR_PCRS;
-    else if (pcrs & ~attester->policy->quoted_pcrs) /* they could tell machines apart */
+        pcrs = (struct selection){BANK_SHA256, AS_MINIVISOR_PCRS};
+    else if (pcrs.mask & ~boots->mask) /* they could tell machines apart */
         return fail(error, "it asks for PCRs that this copy of the policy does not name");
     write_span(out, SPAN_OF(request));
     write_span(out, SPAN_OF(tier));
@@ -116,10 +153,12 @@ static bool write_request(const struct exchange *exchange, struct writer *out, s
     struct tpm_key ak;
     tpm_begin_turn(attester->tpm);
     bool ok = tpm_load_ak(attester->tpm, &request.site, &identity->seed, &ak, error) &&
-              tpm_quote(attester->tpm, &ak, &exchange->module.binding, pcrs, out, error) &&
-              (!out->failed || fail(error, "it asks for more PCRs than fit a datagram"));
+              tpm_quote(attester->tpm, &ak, &exchange->module.binding, pcrs, out, error);
     tpm_unload(attester->tpm, &ak);
     tpm_end_turn(attester->tpm);
+    if (sends_log(attester))
+        write_field(out, attester->boot_log);
+    ok = ok && (!out->failed || fail(error, "the evidence is too large"));
     if (ok)
         session_seal(exchange->module.agent_key, out->data, offsetof(struct as_request, seal),
                      out->size);
@@ -127,19 +166,22 @@ static bool write_request(const struct exchange *exchange, struct writer *out, s
 }
 
 bool attest(const struct attester *attester, const struct policy_verifier *verifier,
-            struct attestation *result, struct error *error)
+            const struct endpoint *address, struct attestation *result, struct error *error)
 {
     *result = (struct attestation){0};
+    bool is_stream = !fits_datagram(attester);
     struct exchange exchange = {
         .attester = attester,
         .result = result,
-        .fd = endpoint_connect(&verifier->address, SOCK_DGRAM, FIRST_WAIT_MS, error),
+        .fd =
+            endpoint_connect(address, is_stream ? SOCK_STREAM : SOCK_DGRAM, STREAM_WAIT_MS, error),
+        .is_stream = is_stream,
         .hello = {.header = as_attest_header_for(AS_HELLO), .site = attester->policy->site},
     };
     if (exchange.fd < 0)
         return false;
     random_fill(exchange.hello.nonce, sizeof exchange.hello.nonce);
-    uint8_t bytes[AS_MAX_DATAGRAM];
+    uint8_t bytes[AS_MAX_STREAMED];
     struct writer request = WRITER_ON(bytes);
     bool ok = ask(&exchange, SPAN_OF(exchange.hello), take_challenge, error) &&
               keeper_attest(attester->keeper, &attester->policy->owner, &verifier->voucher,

@@ -2,8 +2,8 @@
 #ifndef AGENT_TOKEN_ATTEST_H
 #define AGENT_TOKEN_ATTEST_H
 
-#include "agent/token/identity.h"
 #include "agent/token/keeper.h"
+#include "lib/enrol/identity.h"
 #include "lib/tpm/tpm.h"
 
 struct attester {
@@ -11,6 +11,7 @@ struct attester {
     struct tpm *tpm;
     struct keeper *keeper;
     struct identity identity;
+    struct span boot_log; /* goes only to a site whose policy asks for Secure Boot */
 };
 
 struct attestation {
@@ -21,6 +22,6 @@ struct attestation {
 
 /* Gets a token from one verifier, and installs it in the keeper. Blocks. */
 bool attest(const struct attester *attester, const struct policy_verifier *verifier,
-            struct attestation *result, struct error *error);
+            const struct endpoint *address, struct attestation *result, struct error *error);
 
 #endif

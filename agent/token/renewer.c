@@ -6,26 +6,18 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "agent/token/enrol.h"
 #include "lib/base/clock.h"
 #include "lib/base/hex.h"
 #include "lib/base/log.h"
+#include "lib/enrol/enrol.h"
+#include "lib/token/timing.h"
 
 enum {
-    FIRST_RETRY_MS = 500,
-    LAST_RETRY_MS = 60000,
     CLOCK_CHECK_MS = 5000,
     REFRESH_MS = 6 * 60 * 60 * 1000,
+    REPLICAS_TRIED = 3,
     FAILURES_PER_REFRESH = 8,
 };
-
-/* From a half to three quarters, so that clients do not all come back at once. */
-static uint64_t jittered(uint64_t ms)
-{
-    uint32_t chance;
-    random_fill(&chance, sizeof chance);
-    return ms / 2 + chance % (ms / 4 + 1);
-}
 
 static const char *name_of(const struct renewer *renewer)
 {
@@ -63,6 +55,22 @@ static bool have_identity(struct renewer *renewer, struct error *error)
     return true;
 }
 
+/* Some of the addresses that DNS has for its `host`, from a random one on, and then its own. */
+static size_t addresses_of(const struct policy_verifier *verifier, uint8_t chance,
+                           struct endpoint addresses[REPLICAS_TRIED + 1])
+{
+    struct source source = {.place.port = verifier->address.port};
+    struct discovery found = {0};
+    snprintf(source.name, sizeof source.name, "%s", verifier->host);
+    if (source.name[0])
+        discover(&source, &found, &(struct error){""});
+    size_t count = as_min(found.count, REPLICAS_TRIED);
+    for (size_t i = 0; i < count; i++)
+        addresses[i] = found.verifiers[(chance + i) % found.count];
+    addresses[count] = verifier->address;
+    return count + 1;
+}
+
 /* Tries each verifier, from a random one on. */
 static bool obtain(struct renewer *renewer, struct attestation *result, struct error *error)
 {
@@ -70,16 +78,20 @@ static bool obtain(struct renewer *renewer, struct attestation *result, struct e
     const struct policy *policy = attester->policy;
     if (!keeper_revive(attester->keeper, error) || !have_identity(renewer, error))
         return false;
-    uint8_t first;
-    random_fill(&first, sizeof first);
+    uint8_t first[2];
+    random_fill(first, sizeof first);
     bool enrol_again = false;
-    for (size_t i = 0; i < policy->verifier_count && !renewer->is_stopping; i++) {
+    for (size_t i = 0; i < policy->verifier_count; i++) {
         const struct policy_verifier *verifier =
-            &policy->verifiers[(first + i) % policy->verifier_count];
-        if (attest(attester, verifier, result, error))
-            return true;
-        error_wrap(error, "verifier %s", endpoint_text(&verifier->address).text);
-        enrol_again |= result->enrol_again;
+            &policy->verifiers[(first[0] + i) % policy->verifier_count];
+        struct endpoint addresses[REPLICAS_TRIED + 1];
+        size_t count = renewer->is_stopping ? 0 : addresses_of(verifier, first[1], addresses);
+        for (size_t j = 0; j < count && !renewer->is_stopping; j++) {
+            if (attest(attester, verifier, &addresses[j], result, error))
+                return true;
+            error_wrap(error, "verifier %s", endpoint_text(&addresses[j]).text);
+            enrol_again |= result->enrol_again;
+        }
     }
     if (enrol_again)
         attester->identity.certificate_size = 0;

@@ -7,9 +7,11 @@
 #include "filter/box/carrier.h"
 #include "filter/box/crew.h"
 #include "lib/daemon/control.h"
+#include "lib/daemon/follower.h"
 
 struct box {
     const char *config_path;
+    struct follower follower;
     struct box_setup setup; /* as it was at the start */
     struct regime *regime;
     struct ports ports;

@@ -15,9 +15,10 @@ static const char *site_of(const struct box *box, size_t slot, uint64_t now_ms, 
         return NULL;
     struct suspect suspect = {convict->sender, convict->salt};
     *sender = suspect.sender;
-    for (size_t i = 0; i < config->site_count && audit_slot(audit, suspect) == convict; i++)
+    for (size_t i = 0; i < config->sites.count && audit_slot(audit, suspect) == convict; i++)
         if (config->rules->sites[i].salt == suspect.salt)
-            return rules_revoke(&config->rules->sites[i], *sender) ? NULL : config->sites[i].name;
+            return rules_revoke(&config->rules->sites[i], *sender) ? NULL
+                                                                   : config->sites.items[i].name;
     return NULL;
 }
 

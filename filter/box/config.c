@@ -8,13 +8,14 @@
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 #include "lib/config/ini.h"
+#include "lib/daemon/metrics.h"
+#include "lib/token/parcel.h"
 
 enum {
     LEAST_QUEUE_PACKETS = 1000,
     MOST_QUEUE_PACKETS = 10000000,
     MOST_CONTROL_RATE = 1000000,
     MOST_WARNINGS = 20,
-    METRICS_PORT = 7472,
 };
 
 static bool within(const char *key, uint64_t value, uint64_t least, uint64_t most, const char *unit,
@@ -58,18 +59,6 @@ static bool value_idle(const char *text, void *field, struct error *error)
     return choice >= 0;
 }
 
-static bool value_metrics_address(const char *text, void *field, struct error *error)
-{
-    return endpoint_parse(text, METRICS_PORT, field, error);
-}
-
-static void *open_site(void *document, const char *name, struct error *error)
-{
-    struct box_config *config = document;
-    config->sites = must_grow(config->sites, config->site_count, sizeof *config->sites);
-    return site_open_only(&config->sites[config->site_count++], name, error);
-}
-
 #define AT(field) offsetof(struct box_config, field)
 static const struct setting filter_settings[] = {
     {"outside", value_text, AT(setup.outside), .flags = REQUIRED},
@@ -91,10 +80,17 @@ static const struct setting filter_settings[] = {
     {"user", value_name, AT(setup.user), .flags = 0},
     {0}};
 static const struct setting site_settings[] = {
-    SITE_FILE(policy), SITE_FILE(owner), SITE_FILE(keys), {0}};
+    SITE_POLICY, SITE_FILE(keys, 0), SITE_FILE(identity, 0), {0}};
+
+static bool close_site(void *target, struct error *error)
+{
+    const struct site_config *site = target;
+    return site->keys[0] || site->identity[0] || fail(error, "[site] needs 'keys' or 'identity'");
+}
+
 static const struct section_kind sections[] = {
     {"filter", filter_settings, .close = close_filter, .required = true},
-    {"site", site_settings, open_site, .named = true, .required = true},
+    {"site", site_settings, site_open, close_site, .named = true, .required = true},
     {0}};
 
 bool box_config_read(struct box_config *config, const char *path, struct error *error)
@@ -130,39 +126,45 @@ static void warn_of_overlaps(const struct box_config *config)
             outer = i;
         } else if (all[i].value != all[outer].value) {
             log_warning("site %s takes %s out of %s, which is site %s's",
-                        config->sites[all[i].value].name, prefix_text(&all[i].prefix).text,
-                        prefix_text(&all[outer].prefix).text, config->sites[all[outer].value].name);
+                        config->sites.items[all[i].value].name, prefix_text(&all[i].prefix).text,
+                        prefix_text(&all[outer].prefix).text,
+                        config->sites.items[all[outer].value].name);
             lines++;
         }
     }
     free(all);
 }
 
-/* A policy that is in force may stay so when it expires, or one site would hold up the others. */
 static struct policy *load_policy(const struct site_config *site, const struct box_config *last,
                                   struct error *error)
 {
-    struct policy *policy = last ? policy_load(site->policy, site->owner, 0, error) : NULL;
-    for (size_t i = 0; policy && i < last->site_count; i++) {
-        const struct policy *running = last->sources[i].policy;
-        if (strcmp(site->name, last->sites[i].name) != 0 ||
-            !span_equal(SPAN_OF(policy->site), SPAN_OF(running->site)))
-            continue;
-        if (policy->serial == running->serial)
-            return policy;
-        if (policy->serial < running->serial) { /* it would undo revocations */
-            error_set(error,
-                      "%s is older than the policy in force: serial %" PRIu64 " after %" PRIu64
-                      "; to go back, edit the newest and sign it",
-                      site->policy, policy->serial, running->serial);
-            policy_free(policy);
-            return NULL;
-        }
-    }
-    if (policy && policy->expiry > clock_unix_seconds())
-        return policy;
-    policy_free(policy);
-    return site_load_policy(site, error);
+    const struct policy *running = NULL;
+    for (size_t i = 0; last && i < last->sites.count; i++)
+        if (strcmp(site->name, last->sites.items[i].name) == 0)
+            running = last->sources[i].policy;
+    struct contents text;
+    struct policy *policy = site_reload_policy(site, running, &text, error);
+    contents_free(&text);
+    return policy;
+}
+
+/* From its file, and from the policy. With none, every trailer is `unknown-key`. */
+static bool load_keys(const struct site_config *site, struct site_source *source,
+                      struct error *error)
+{
+    if (site->keys[0] && !keyring_load(&source->keyring, site->keys, error))
+        return false;
+    size_t filed = source->keyring.count;
+    EVP_PKEY *identity = site->identity[0] ? key_load_private(site->identity, error) : NULL;
+    bool ok = !site->identity[0] ||
+              (identity && parcel_unpack(source->policy, identity, &source->keyring, error));
+    EVP_PKEY_free(identity);
+    uint16_t ids[AS_MAX_VERIFIERS * AS_MAX_TERMS];
+    if (ok && source->keyring.count == filed && (filed == 0 || policy_key_ids(source->policy, ids)))
+        log_warning("site %s: the policy has no keys for this filter; it needs an `identity` that "
+                    "a [filter] names",
+                    site->name);
+    return ok;
 }
 
 bool box_config_load(struct box_config *config, const char *path, const struct box_config *last,
@@ -170,14 +172,14 @@ bool box_config_load(struct box_config *config, const char *path, const struct b
 {
     if (!box_config_read(config, path, error))
         return false;
-    config->sources = must_allocate(config->site_count, sizeof *config->sources);
-    for (size_t i = 0; i < config->site_count; i++) {
+    config->sources = must_allocate(config->sites.count, sizeof *config->sources);
+    for (size_t i = 0; i < config->sites.count; i++) {
         struct site_source *source = &config->sources[i];
-        source->policy = load_policy(&config->sites[i], last, error);
-        if (!source->policy || !keyring_load(&source->keyring, config->sites[i].keys, error))
+        source->policy = load_policy(&config->sites.items[i], last, error);
+        if (!source->policy || !load_keys(&config->sites.items[i], source, error))
             return false;
     }
-    config->rules = rules_build(config->sources, config->site_count, error);
+    config->rules = rules_build(config->sources, config->sites.count, error);
     if (config->rules)
         warn_of_overlaps(config);
     return config->rules && (rules_set_peers(config->rules, &config->peers, error) ||
@@ -187,12 +189,12 @@ bool box_config_load(struct box_config *config, const char *path, const struct b
 void box_config_free(struct box_config *config)
 {
     rules_free(config->rules);
-    for (size_t i = 0; config->sources && i < config->site_count; i++) {
+    for (size_t i = 0; config->sources && i < config->sites.count; i++) {
         policy_free(config->sources[i].policy);
         keyring_free(&config->sources[i].keyring);
     }
     free(config->sources);
-    free(config->sites);
+    free(config->sites.items);
     free(config->peers.items);
 }
 

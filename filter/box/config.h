@@ -26,14 +26,13 @@ struct box_setup {
 };
 
 struct box_config {
+    struct site_list sites; /* first, for site_open() */
     struct box_setup setup;
     bool priority; /* false: one FIFO queue a zone, whatever the verdict */
     struct prefix_list peers;
     uint64_t control_rate;
 
-    struct site_config *sites;
     struct site_source *sources;
-    size_t site_count;
     struct rules *rules;
 };
 

@@ -66,9 +66,11 @@ static bool forward(struct box *box, struct event_base *loop, struct error *erro
     warden_take_over_files();
     struct event *pulse = daemon_repeat(loop, CREW_PULSE_MS, on_pulse, box);
     struct event *hangup = daemon_on_signal(loop, SIGHUP, on_hangup, box);
+    follower_watch(&box->follower, loop, on_hangup, box);
     log_info("ready between %s and %s, with the %s engine", setup->outside, setup->inside,
              setup->engine->name);
     event_base_dispatch(loop);
+    follower_unwatch(&box->follower);
     event_free(hangup);
     event_free(pulse);
     return true;
@@ -109,6 +111,18 @@ static bool serve(struct box *box, struct error *error)
     return ok;
 }
 
+/* Before any key is in memory. */
+static bool follow_policies(struct box *box, struct error *error)
+{
+    static struct box_config config;
+    bool ok = box_config_read(&config, box->config_path, error);
+    if (ok)
+        follower_prime(&config.sites);
+    ok = ok && follower_start(&box->follower, &config.sites, FOLLOWER_USUAL_MS, error);
+    box_config_free(&config);
+    return ok;
+}
+
 int main(int argc, char **argv)
 {
     static struct box box;
@@ -117,7 +131,8 @@ int main(int argc, char **argv)
     daemon_arguments("Keeps protected prefixes reachable for attested senders under a flood.", argc,
                      argv, &options);
     box.config_path = options.config;
-    box.regime = regime_load(options.config, NULL, &error);
+    if (options.check || follow_policies(&box, &error))
+        box.regime = regime_load(options.config, NULL, &error);
     if (!box.regime)
         return report(&error, EXIT_UNUSABLE);
     box.setup = box.regime->config.setup;

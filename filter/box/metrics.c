@@ -129,7 +129,7 @@ static void print_policies(const struct regime *regime, struct evbuffer *out)
     metric_family(out, "policy_expiry_seconds", "When a site's policy expires, in Unix time.");
     for (size_t i = 0; i < rules->site_count; i++)
         metric(out, "policy_expiry_seconds", rules->sites[i].policy->expiry, "site=\"%s\"",
-               regime->config.sites[i].name);
+               regime->config.sites.items[i].name);
 }
 
 static void print_workers(const struct crew *crew, struct evbuffer *out)

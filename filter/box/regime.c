@@ -109,7 +109,7 @@ void regime_free(struct regime *regime)
 const char *regime_site_name(const struct regime *regime, size_t zone)
 {
     const struct rules *rules = regime->config.rules;
-    return regime->config.sites[rules->zones[zone].site - rules->sites].name;
+    return regime->config.sites.items[rules->zones[zone].site - rules->sites].name;
 }
 
 bool regime_has_queue(const struct regime *regime, size_t zone, enum queue queue)

@@ -41,7 +41,7 @@ static json_t *sites_status(const struct regime *regime)
         json_t *zones = json_object();
         for (; zone < rules->zone_count && rules->zones[zone].site == &rules->sites[i]; zone++)
             json_object_set_new(zones, rules->zones[zone].zone->name, zone_status(regime, zone));
-        json_object_set_new(sites, regime->config.sites[i].name,
+        json_object_set_new(sites, regime->config.sites.items[i].name,
                             json_pack("{sI so}", "policy-serial",
                                       (json_int_t)rules->sites[i].policy->serial, "zones", zones));
     }

@@ -42,9 +42,10 @@ static void answer_init(struct answer *answer)
 
 static bool names(const struct box_config *config, const char *path)
 {
-    for (const struct site_config *site = config->sites; site < config->sites + config->site_count;
-         site++)
-        if (!strcmp(path, site->policy) || !strcmp(path, site->owner) || !strcmp(path, site->keys))
+    for (const struct site_config *site = config->sites.items;
+         site < config->sites.items + config->sites.count; site++)
+        if (!strcmp(path, site->policy) || !strcmp(path, site->owner) ||
+            !strcmp(path, site->keys) || !strcmp(path, site->identity))
             return true;
     return false;
 }

@@ -6,7 +6,8 @@
  * The module makes a P-256 key for each request. ECDH between it and the verifier's key, through
  * HKDF-SHA256, gives two AES-GCM keys: the agent is told one, and the grant comes under the other.
  *
- * On TCP, at the same port, each message follows its 32-bit length:
+ * On TCP, at the same port, each message follows its 32-bit length. That is for the same exchange
+ * when the request fits no datagram, and for:
  *
  *   agent -> policy request    verifier -> policy
  */
@@ -18,7 +19,8 @@
 enum {
     AS_ATTEST_MAGIC = 0x41535956, /* "ASYV" */
     AS_ATTEST_VERSION = 1,
-    AS_MAX_DATAGRAM = 1232, /* crosses any IPv6 path whole */
+    AS_MAX_DATAGRAM = 1232,  /* crosses any IPv6 path whole */
+    AS_MAX_STREAMED = 64000, /* a request on TCP */
     AS_COOKIE_SECONDS = 30,
     AS_PCR_COUNT = 24,
 };
@@ -95,11 +97,12 @@ struct as_challenge {
     struct as_attest_header header;
     uint8_t nonce[8]; /* the hello's */
     struct as_cookie cookie;
-    as_be32 pcrs; /* for the process tier; bit N: quote PCR N of the SHA-256 bank */
+    as_be32 pcrs; /* for the process tier; bit N: quote PCR N of the policy's bank */
 };
 
 /* The evidence follows, sealed with the agent's key: the tier that it asks for (1 byte), then
- * these, each after a 16-bit length: AK certificate, TPMS_ATTEST, TPMT_SIGNATURE, PCR values. */
+ * these, each after a 16-bit length: AK certificate, TPMS_ATTEST, TPMT_SIGNATURE, PCR values, and
+ * if the policy asks for Secure Boot, an event log of PCR 7. */
 struct as_request {
     struct as_attest_header header;
     struct as_hash site;

@@ -14,9 +14,11 @@ enum {
     AS_MAX_ENROL_BODY = 16384,
     AS_CERTIFICATE_VERSION = 1,
     AS_MAX_CERTIFICATE = 512,
+    AS_CERTIFICATE_VIRTUAL = 1, /* a flag: the TPM is no chip */
 };
 
 #define AS_LABEL_CERTIFICATE "assayer certificate 1"
+#define AS_DENIED_KIND       "takes only this maker's" /* in a denial: another EK may do */
 
 enum as_enrol_type {
     AS_APPLICATION = 1, /* site hash, AK seed; fields: the AK's TPMT_PUBLIC, the EK certificate */
@@ -41,7 +43,7 @@ struct as_ak_seed {
  * The sender id is the first 8 bytes of the hash of that signed part. */
 struct as_certificate_header {
     uint8_t version;
-    uint8_t flags; /* none is defined */
+    uint8_t flags;
     as_be32 expiry;
     struct as_hash site;
 };

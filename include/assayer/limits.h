@@ -14,8 +14,10 @@ enum {
     AS_MAX_VERIFIERS = 8,
     AS_MAX_AGENT_SITES = 8,
     AS_MAX_BOOTS = 64,
-    AS_MAX_QUOTED_PCRS = 16, /* what fits a datagram */
-    AS_MAX_NAME = 64,        /* with its terminator */
+    AS_MAX_TERMS = 4, /* keys of one verifier */
+    AS_MAX_FILTERS = 1000,
+    AS_MAX_HOST = 254,
+    AS_MAX_NAME = 64, /* with its terminator */
 
     AS_MAX_SAMPLES = 1000, /* in one capture at a filter */
     AS_MAX_SAMPLE_SECONDS = 60,

@@ -1,6 +1,7 @@
 #include "lib/base/file.h"
 
 #include <assayer/limits.h>
+#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -20,6 +21,15 @@ struct path path_in(const char *folder, const char *name)
     if (snprintf(path.text, sizeof path.text, "%s/%s", folder, name) >= (int)sizeof path.text)
         path.text[0] = '\0';
     return path;
+}
+
+bool path_beside_program(const char *name, struct path *path, struct error *error)
+{
+    char self[PATH_MAX] = "";
+    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
+        return fail_errno(error, "cannot find this program's own folder");
+    *path = path_in(dirname(self), name);
+    return true;
 }
 
 void file_set_opener(file_opener *open_for_reading)

@@ -22,6 +22,9 @@ struct path {
 /* Empty, which names no file, if it would be too long. */
 struct path path_in(const char *folder, const char *name);
 
+/* A file in the folder of the running program. */
+bool path_beside_program(const char *name, struct path *path, struct error *error);
+
 struct contents {
     char *data; /* has a terminator after its last byte */
     size_t size;
@@ -35,6 +38,11 @@ bool file_read(const char *path, size_t limit, struct contents *contents, struct
 /* As an editor on any system saved it: the result has no byte order mark, plain spaces for no-break
  * ones, and LF line ends. */
 bool file_read_text(const char *path, struct contents *contents, struct error *error);
+static inline struct span contents_span(const struct contents *contents)
+{
+    return (struct span){(const uint8_t *)contents->data, contents->size};
+}
+
 /* Wipes them first, since they may be a key. */
 void contents_free(struct contents *contents);
 

@@ -87,7 +87,7 @@ bool binder_set(struct binder *binder, const struct setting *setting, const char
     void *field = (char *)binder->target + setting->offset;
     bool again = binder->seen & bit_of(binder, setting);
     binder->seen |= bit_of(binder, setting);
-    if (!text[strspn(text, ", \t")])
+    if (!text[strspn(text, ", \t")] && !(setting->flags & MAY_BE_EMPTY))
         return fail(error, "the value is empty");
     if (setting->flags & LIST)
         return parse_list(setting->parse, text, field, error);

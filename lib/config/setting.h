@@ -15,6 +15,7 @@ enum {
     LIST = 2,       /* items parted by commas, and it may be repeated; parsed one by one */
     PATH = 4,       /* in a file: relative to that file */
     POSITIONAL = 8, /* on the command line: given without its name */
+    MAY_BE_EMPTY = 16,
 };
 
 /* A table has at most 64 of these, and ends with an empty one. */

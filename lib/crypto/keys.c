@@ -4,6 +4,7 @@
 #include <openssl/ec.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
+#include <pthread.h>
 #include <string.h>
 
 #include "lib/base/file.h"
@@ -22,23 +23,46 @@ EVP_PKEY *key_generate(void)
     return key;
 }
 
-EVP_PKEY *key_from_public(const struct as_public_key *public_key)
+static EVP_PKEY *bare_curve;
+
+static void make_bare_curve(void)
 {
     char curve[] = CURVE;
-    struct as_public_key point = *public_key;
     OSSL_PARAM parameters[] = {
-        OSSL_PARAM_construct_utf8_string(OSSL_PKEY_PARAM_GROUP_NAME, curve, 0),
-        OSSL_PARAM_construct_octet_string(OSSL_PKEY_PARAM_PUB_KEY, &point, sizeof point),
-        OSSL_PARAM_END};
-    if (point.bytes[0] != POINT_CONVERSION_UNCOMPRESSED)
-        return NULL;
-    EVP_PKEY *key = NULL;
+        OSSL_PARAM_construct_utf8_string(OSSL_PKEY_PARAM_GROUP_NAME, curve, 0), OSSL_PARAM_END};
     EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_name(NULL, "EC", NULL);
-    crypto_require(context && EVP_PKEY_fromdata_init(context) == 1, "importing a key");
-    if (EVP_PKEY_fromdata(context, &key, EVP_PKEY_PUBLIC_KEY, parameters) != 1)
-        ERR_clear_error();
+    crypto_require(
+        context && EVP_PKEY_fromdata_init(context) == 1 &&
+            EVP_PKEY_fromdata(context, &bare_curve, EVP_PKEY_KEY_PARAMETERS, parameters) == 1,
+        "setting up P-256");
     EVP_PKEY_CTX_free(context);
-    return key;
+}
+
+/* To copy the curve takes a quarter of the time that it takes to make it from its name. */
+EVP_PKEY *key_from_public(const struct as_public_key *public_key)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (public_key->bytes[0] != POINT_CONVERSION_UNCOMPRESSED)
+        return NULL;
+    pthread_once(&once, make_bare_curve);
+    EVP_PKEY *key = EVP_PKEY_dup(bare_curve);
+    crypto_require(key, "importing a key");
+    if (EVP_PKEY_set1_encoded_public_key(key, public_key->bytes, sizeof *public_key) == 1)
+        return key;
+    EVP_PKEY_free(key);
+    ERR_clear_error();
+    return NULL;
+}
+
+EVP_PKEY *key_borrow(const struct as_public_key *public_key)
+{
+    static _Thread_local EVP_PKEY *kept;
+    if (!kept || public_key->bytes[0] != POINT_CONVERSION_UNCOMPRESSED ||
+        EVP_PKEY_set1_encoded_public_key(kept, public_key->bytes, sizeof *public_key) != 1) {
+        EVP_PKEY_free(kept);
+        kept = key_from_public(public_key);
+    }
+    return kept && EVP_PKEY_up_ref(kept) ? kept : NULL;
 }
 
 struct as_public_key key_public(const EVP_PKEY *key)
@@ -53,6 +77,20 @@ struct as_public_key key_public(const EVP_PKEY *key)
     BN_free(x);
     BN_free(y);
     return point;
+}
+
+struct as_hash key_derive_secret(const EVP_PKEY *key, const char *label)
+{
+    struct as_hash scalar;
+    BIGNUM *number = NULL;
+    crypto_require(EVP_PKEY_get_bn_param(key, OSSL_PKEY_PARAM_PRIV_KEY, &number) &&
+                       BN_bn2binpad(number, scalar.bytes, sizeof scalar) > 0,
+                   "reading a key");
+    struct as_hash secret =
+        keyed_hash_of(&scalar, (struct span){(const uint8_t *)label, strlen(label)});
+    OPENSSL_cleanse(&scalar, sizeof scalar);
+    BN_clear_free(number);
+    return secret;
 }
 
 static bool is_p256(const EVP_PKEY *key)

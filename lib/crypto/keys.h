@@ -10,7 +10,12 @@ EVP_PKEY *key_generate(void);
 
 /* NULL if the point is not on the curve. */
 EVP_PKEY *key_from_public(const struct as_public_key *public_key);
+/* The same, and freed alike, but much faster: this thread's next call changes the key under it. */
+EVP_PKEY *key_borrow(const struct as_public_key *public_key);
 struct as_public_key key_public(const EVP_PKEY *key);
+
+/* A secret for one purpose, that only holders of the private key have. */
+struct as_hash key_derive_secret(const EVP_PKEY *key, const char *label);
 
 EVP_PKEY *key_load_private(const char *path, struct error *error);
 bool key_load_public(const char *path, struct as_public_key *public_key, struct error *error);

@@ -3,6 +3,19 @@
 #include <openssl/core_names.h>
 #include <openssl/err.h>
 #include <openssl/kdf.h>
+#include <pthread.h>
+
+/* Fetched once, and not for each token. */
+static EVP_KDF *hkdf;
+static EVP_CIPHER *aes_gcm;
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+static void fetch_methods(void)
+{
+    hkdf = EVP_KDF_fetch(NULL, "HKDF", NULL);
+    aes_gcm = EVP_CIPHER_fetch(NULL, "AES-128-GCM", NULL);
+    crypto_require(hkdf && aes_gcm, "finding HKDF and AES-GCM");
+}
 
 static void expand(struct as_hash *shared, struct as_binding binding, struct as_session_keys *keys)
 {
@@ -13,32 +26,37 @@ static void expand(struct as_hash *shared, struct as_binding binding, struct as_
         OSSL_PARAM_construct_octet_string(OSSL_KDF_PARAM_KEY, shared, sizeof *shared),
         OSSL_PARAM_construct_octet_string(OSSL_KDF_PARAM_INFO, &binding, sizeof binding),
         OSSL_PARAM_END};
-    EVP_KDF *hkdf = EVP_KDF_fetch(NULL, "HKDF", NULL);
+    pthread_once(&once, fetch_methods);
     EVP_KDF_CTX *context = EVP_KDF_CTX_new(hkdf);
     crypto_require(
         context && EVP_KDF_derive(context, (uint8_t *)keys, sizeof *keys, parameters) > 0, "HKDF");
     EVP_KDF_CTX_free(context);
-    EVP_KDF_free(hkdf);
 }
 
 bool session_derive(EVP_PKEY *verifier, const struct as_binding *binding,
                     struct as_session_keys *keys)
 {
-    EVP_PKEY *module = key_from_public(&binding->module);
-    if (!module)
+    return session_agree(verifier, &binding->module, binding, keys);
+}
+
+bool session_agree(EVP_PKEY *own, const struct as_public_key *other,
+                   const struct as_binding *binding, struct as_session_keys *keys)
+{
+    EVP_PKEY *peer = key_borrow(other);
+    if (!peer)
         return false;
     struct as_hash shared;
     size_t size = sizeof shared;
-    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new(verifier, NULL);
+    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new(own, NULL);
     /* The import showed that the point is on the curve, and P-256 has no small subgroup. */
     crypto_require(context && EVP_PKEY_derive_init(context) == 1 &&
-                       EVP_PKEY_derive_set_peer_ex(context, module, 0) == 1 &&
+                       EVP_PKEY_derive_set_peer_ex(context, peer, 0) == 1 &&
                        EVP_PKEY_derive(context, shared.bytes, &size) == 1,
                    "ECDH");
     expand(&shared, *binding, keys);
     OPENSSL_cleanse(&shared, sizeof shared);
     EVP_PKEY_CTX_free(context);
-    EVP_PKEY_free(module);
+    EVP_PKEY_free(peer);
     return true;
 }
 
@@ -47,9 +65,10 @@ static bool run_gcm(const uint8_t *key, uint8_t *message, size_t seal_at, size_t
     struct as_seal *seal = (struct as_seal *)(message + seal_at);
     uint8_t *body = (uint8_t *)(seal + 1);
     int done;
+    pthread_once(&once, fetch_methods);
     EVP_CIPHER_CTX *gcm = EVP_CIPHER_CTX_new();
     bool ok =
-        gcm && EVP_CipherInit(gcm, EVP_aes_128_gcm(), key, seal->iv, sealing) &&
+        gcm && EVP_CipherInit(gcm, aes_gcm, key, seal->iv, sealing) &&
         EVP_CipherUpdate(gcm, NULL, &done, message, (int)seal_at) &&
         EVP_CipherUpdate(gcm, body, &done, body, (int)(message + size - body)) &&
         (sealing || EVP_CIPHER_CTX_ctrl(gcm, EVP_CTRL_GCM_SET_TAG, sizeof seal->tag, seal->tag)) &&

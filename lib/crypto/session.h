@@ -13,4 +13,8 @@ bool session_derive(EVP_PKEY *verifier, const struct as_binding *binding,
 void session_seal(const uint8_t key[AS_KEY_SIZE], void *message, size_t seal_at, size_t size);
 bool session_open(const uint8_t key[AS_KEY_SIZE], void *message, size_t seal_at, size_t size);
 
+/* The same from either side: with one's own private key, and the other's public one. */
+bool session_agree(EVP_PKEY *own, const struct as_public_key *other,
+                   const struct as_binding *binding, struct as_session_keys *keys);
+
 #endif

@@ -17,12 +17,7 @@
 
 void daemon_arguments(const char *summary, int argc, char **argv, struct daemon_options *options)
 {
-    static const struct setting settings[] = {
-        {"config", value_text, offsetof(struct daemon_options, config), REQUIRED, "FILE",
-         "the configuration"},
-        {"check", value_flag, offsetof(struct daemon_options, check), 0, NULL,
-         "validate it and the files that it names, then exit"},
-        {0}};
+    static const struct setting settings[] = {DAEMON_SETTINGS, {0}};
     char example[128];
     const char *name = program_invocation_short_name;
     snprintf(example, sizeof example, "%s --config FILE --check", name);

@@ -13,6 +13,15 @@ struct daemon_options {
     bool check;
 };
 
+/* Rows for a table of settings, whose target begins with these. */
+#define DAEMON_SETTINGS                                                       \
+    {"config", value_text, offsetof(struct daemon_options, config),           \
+     REQUIRED, "FILE",     "the configuration"},                              \
+    {                                                                         \
+        "check", value_flag, offsetof(struct daemon_options, check), 0, NULL, \
+            "validate it and the files that it names, then exit"              \
+    }
+
 /* Reads `--config FILE [--check]`. Does not return after --help or a mistake. */
 void daemon_arguments(const char *summary, int argc, char **argv, struct daemon_options *options);
 

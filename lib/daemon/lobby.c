@@ -43,7 +43,6 @@ static void on_event(struct bufferevent *stream, short events, void *context)
 static void on_guest(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *peer,
                      int peer_size, void *context)
 {
-    (void)peer;
     (void)peer_size;
     static const struct timeval patience = {.tv_sec = LOBBY_IDLE_SECONDS};
     struct lobby *lobby = context;
@@ -58,7 +57,7 @@ static void on_guest(struct evconnlistener *listener, evutil_socket_t fd, struct
         return;
     }
     struct guest *guest = must_allocate(1, sizeof *guest + lobby->state_size);
-    *guest = (struct guest){lobby, stream, .state = guest + 1};
+    *guest = (struct guest){lobby, stream, endpoint_from_socket(peer), .state = guest + 1};
     TAILQ_INSERT_TAIL(&lobby->guests, guest, link);
     lobby->count++;
     bufferevent_setcb(stream, on_input, on_sent, on_event, guest);

@@ -7,7 +7,7 @@
 #include <event2/listener.h>
 #include <sys/queue.h>
 
-#include "lib/base/error.h"
+#include "lib/base/address.h"
 
 enum {
     LOBBY_GUESTS = 512,
@@ -17,6 +17,7 @@ enum {
 struct guest {
     struct lobby *lobby;
     struct bufferevent *stream;
+    struct endpoint peer;
     void *state;    /* zeroed at first, and wiped at the end */
     bool is_served; /* the server sets this: it goes once its answer has */
     TAILQ_ENTRY(guest) link;

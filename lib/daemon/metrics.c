@@ -8,8 +8,14 @@
 
 enum {
     PATIENCE_SECONDS = 10,
+    METRICS_PORT = 7472,
     MAX_HEADERS = 8192,
 };
+
+bool value_metrics_address(const char *text, void *field, struct error *error)
+{
+    return endpoint_parse(text, METRICS_PORT, field, error);
+}
 
 static void on_request(struct evhttp_request *request, void *context)
 {

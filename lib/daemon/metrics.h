@@ -20,6 +20,9 @@ struct metrics {
     size_t client_count;
 };
 
+/* A struct endpoint; a value_parser. */
+bool value_metrics_address(const char *text, void *field, struct error *error);
+
 bool metrics_listen(struct metrics *metrics, struct event_base *loop,
                     const struct endpoint *address, struct error *error);
 /* Also if it never listened. */

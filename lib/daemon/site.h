@@ -10,21 +10,45 @@
 struct site_config {
     char name[AS_MAX_NAME];
     char policy[PATH_MAX], owner[PATH_MAX];
-    char keys[PATH_MAX];  /* the verifier's and the filter's */
-    char state[PATH_MAX]; /* the agent's */
+    char url[PATH_MAX]; /* from which `policy` is kept up to date */
+    uint64_t refresh_ms;
+    char keys[PATH_MAX], identity[PATH_MAX]; /* the verifier's and the filter's */
+    char state[PATH_MAX];                    /* the agent's */
 };
 
-/* A row for a daemon's table of these settings. */
-#define SITE_FILE(field)                                                                          \
-    {                                                                                             \
-        .name = #field, value_text, offsetof(struct site_config, field), .flags = REQUIRED | PATH \
+/* Rows for a daemon's table of these settings. */
+#define SITE_FILE(field, need)                                                          \
+    {                                                                                   \
+#field, value_text, offsetof(struct site_config, field), .flags = (need) | PATH \
+    }
+#define SITE_POLICY                                                                     \
+    SITE_FILE(policy, REQUIRED), SITE_FILE(owner, REQUIRED),                            \
+        {"url", value_url, offsetof(struct site_config, url), .flags = 0},              \
+    {                                                                                   \
+        "refresh", value_lifetime, offsetof(struct site_config, refresh_ms), .flags = 0 \
     }
 
-/* Opens the section, for a daemon that serves one site. The config's first member is that site's
- * struct site_config. */
-void *site_open_only(void *config, const char *name, struct error *error);
+value_parser value_url; /* char[PATH_MAX]: HTTP or HTTPS */
+
+struct site_list {
+    struct site_config *items;
+    size_t count;
+};
+
+/* Opens the section. The config's first member is a struct site_list. */
+void *site_open(void *config, const char *name, struct error *error);
 
 /* NULL on failure. */
 struct policy *site_load_policy(const struct site_config *site, struct error *error);
+
+/* An older policy would undo revocations. */
+bool site_may_follow(const struct site_config *site, const struct policy *running,
+                     const struct policy *next, struct error *error);
+
+/* Loads the policy that is to follow `running`, which may be NULL. One that is in force may stay so
+ * when it expires, or one site would hold up the others. It keeps the text, also after a failure.
+ */
+struct policy *site_reload_policy(const struct site_config *site, const struct policy *running,
+                                  struct contents *text, struct error *error);
 
 #endif

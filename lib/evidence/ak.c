@@ -1,11 +1,15 @@
 #include "lib/evidence/ak.h"
 
+#include <openssl/core_names.h>
 #include <openssl/ec.h>
+#include <openssl/param_build.h>
 #include <string.h>
 #include <tss2/tss2_mu.h>
 
 enum {
     COORDINATE_SIZE = 32,
+    LEAST_MODULUS = 2048 / 8,
+    USUAL_EXPONENT = 65537,
 };
 
 static bool check(const TPMT_PUBLIC *area, struct error *error)
@@ -13,11 +17,36 @@ static bool check(const TPMT_PUBLIC *area, struct error *error)
     if ((area->objectAttributes & (AK_ATTRIBUTES | TPMA_OBJECT_DECRYPT)) != AK_ATTRIBUTES)
         return fail(error, "the AK must be a restricted signing key that was made in its TPM and "
                            "cannot leave it");
-    if (area->type != TPM2_ALG_ECC || area->parameters.eccDetail.curveID != TPM2_ECC_NIST_P256 ||
-        area->nameAlg != TPM2_ALG_SHA256 || area->unique.ecc.x.size > COORDINATE_SIZE ||
-        area->unique.ecc.y.size > COORDINATE_SIZE)
-        return fail(error, "the AK must be a P-256 key named with SHA-256");
-    return true;
+    bool is_p256 =
+        area->type == TPM2_ALG_ECC && area->parameters.eccDetail.curveID == TPM2_ECC_NIST_P256 &&
+        area->unique.ecc.x.size <= COORDINATE_SIZE && area->unique.ecc.y.size <= COORDINATE_SIZE;
+    bool is_rsa = area->type == TPM2_ALG_RSA && area->unique.rsa.size >= LEAST_MODULUS;
+    return ((is_p256 || is_rsa) && area->nameAlg == TPM2_ALG_SHA256) ||
+           fail(error,
+                "the AK must be P-256, or RSA of at least 2048 bits, and named with SHA-256");
+}
+
+static EVP_PKEY *rsa_key(const TPMT_PUBLIC *area)
+{
+    uint32_t exponent = area->parameters.rsaDetail.exponent;
+    BIGNUM *modulus = BN_bin2bn(area->unique.rsa.buffer, area->unique.rsa.size, NULL);
+    OSSL_PARAM_BLD *builder = OSSL_PARAM_BLD_new();
+    crypto_require(modulus && builder &&
+                       OSSL_PARAM_BLD_push_BN(builder, OSSL_PKEY_PARAM_RSA_N, modulus) &&
+                       OSSL_PARAM_BLD_push_uint32(builder, OSSL_PKEY_PARAM_RSA_E,
+                                                  exponent ? exponent : USUAL_EXPONENT),
+                   "importing a key");
+    OSSL_PARAM *parameters = OSSL_PARAM_BLD_to_param(builder);
+    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new_from_name(NULL, "RSA", NULL);
+    EVP_PKEY *key = NULL;
+    crypto_require(parameters && context && EVP_PKEY_fromdata_init(context) == 1 &&
+                       EVP_PKEY_fromdata(context, &key, EVP_PKEY_PUBLIC_KEY, parameters) == 1,
+                   "importing a key");
+    EVP_PKEY_CTX_free(context);
+    OSSL_PARAM_free(parameters);
+    OSSL_PARAM_BLD_free(builder);
+    BN_free(modulus);
+    return key;
 }
 
 EVP_PKEY *ak_read(struct span public_area, struct error *error)
@@ -31,12 +60,14 @@ EVP_PKEY *ak_read(struct span public_area, struct error *error)
     }
     if (!check(&area, error))
         return NULL;
+    if (area.type == TPM2_ALG_RSA)
+        return rsa_key(&area);
     const TPMS_ECC_POINT *given = &area.unique.ecc;
     struct as_public_key point = {{POINT_CONVERSION_UNCOMPRESSED}};
     uint8_t *x_end = point.bytes + 1 + COORDINATE_SIZE, *y_end = x_end + COORDINATE_SIZE;
     memcpy(x_end - given->x.size, given->x.buffer, given->x.size);
     memcpy(y_end - given->y.size, given->y.buffer, given->y.size);
-    EVP_PKEY *key = key_from_public(&point);
+    EVP_PKEY *key = key_borrow(&point);
     if (!key)
         error_set(error, "the AK is not a point on P-256");
     return key;

@@ -17,7 +17,8 @@ struct ak_name {
     struct as_hash hash;
 };
 
-/* Takes a P-256 key with AK_ATTRIBUTES. NULL on refusal. */
+/* Takes a P-256 key, or an RSA key of 2048 bits or more, with AK_ATTRIBUTES. NULL on refusal. The
+ * key is as key_borrow() gives it. */
 EVP_PKEY *ak_read(struct span public_area, struct error *error);
 
 /* For a key that ak_read() took. */

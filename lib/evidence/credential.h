@@ -5,10 +5,11 @@
 #define LIB_EVIDENCE_CREDENTIAL_H
 
 #include "lib/evidence/ak.h"
+#include "lib/evidence/ek.h"
 
-/* Writes two fields: the credential blob and the encrypted seed. The EK must be RSA-2048 from the
- * TCG's default template. */
-bool credential_make(EVP_PKEY *ek, const struct ak_name *name, const struct as_hash *secret,
+/* Writes two fields: the credential blob and the encrypted seed. The EK is not EK_OTHER, and must
+ * be from the TCG's template. */
+bool credential_make(const struct ek *ek, const struct ak_name *name, const struct as_hash *secret,
                      struct writer *out, struct error *error);
 
 #endif

@@ -7,6 +7,7 @@
 
 #include "lib/base/cursor.h"
 #include "lib/base/error.h"
+#include "lib/evidence/ek_kind.h"
 
 struct ek_trust {
     X509_STORE *roots;
@@ -19,8 +20,18 @@ bool ek_trust_load(struct ek_trust *trust, const char *roots, const char *interm
                    struct error *error);
 void ek_trust_free(struct ek_trust *trust);
 
-/* Checks a certificate as a TPM stores it, padding and all, and returns its key. NULL on refusal.
- */
-EVP_PKEY *ek_verify(const struct ek_trust *trust, struct span der, time_t now, struct error *error);
+struct ek {
+    EVP_PKEY *key; /* the caller's to free */
+    enum ek_kind kind;
+    char maker[9];   /* the TCG's id, such as "IFX", or in hexadecimal; empty if it names none */
+    bool is_virtual; /* by its maker or its model */
+};
+
+/* Checks a certificate as a TPM stores it. It may be followed by padding, or by intermediates from
+ * the chip, which help and are not trusted. */
+bool ek_verify(const struct ek_trust *trust, struct span stored, time_t now, struct ek *ek,
+               struct error *error);
+
+bool ek_is_certificate(struct span stored);
 
 #endif

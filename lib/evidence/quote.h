@@ -3,16 +3,37 @@
 #define LIB_EVIDENCE_QUOTE_H
 
 #include "lib/crypto/keys.h"
+#include "lib/evidence/pcrs.h"
 
 struct quote {
     struct span attest;    /* TPMS_ATTEST */
     struct span signature; /* TPMT_SIGNATURE */
-    struct span values;    /* of the quoted PCRs, the lowest first */
+    struct span values;    /* of the quoted PCRs: bank by bank as quoted, the lowest first */
 };
 
-/* Checks that `ak` quoted exactly the SHA-256 PCRs in the mask `pcrs`, with these values and this
- * nonce. */
-bool quote_verify(const struct quote *quote, EVP_PKEY *ak, struct span nonce, uint32_t pcrs,
+struct selection {
+    enum bank bank;
+    uint32_t mask;
+};
+
+/* What the AK has signed. */
+struct quoted {
+    enum bank hash; /* of the signature, and of `digest` */
+    struct digest digest;
+    struct selection selections[BANK_COUNT]; /* none is empty */
+    size_t count;
+};
+
+/* Checks that `ak` signed a quote with this nonce, by RSASSA, RSA-PSS or ECDSA. */
+bool quote_open(const struct quote *quote, EVP_PKEY *ak, struct span nonce, struct quoted *quoted,
+                struct error *error);
+
+/* Checks that those are the values that were quoted. */
+bool quote_covers(const struct quoted *quoted, struct span values, struct error *error);
+
+/* Both, for a quote that must be of exactly `wanted`. `values` gets them. */
+bool quote_verify(const struct quote *quote, EVP_PKEY *ak, struct span nonce,
+                  struct selection wanted, bool allows_sha1, struct pcr_bank *values,
                   struct error *error);
 
 #endif

@@ -1,16 +1,14 @@
 #include "lib/policy/policy.h"
 
-#include <assayer/launch.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-#include <time.h>
 
 #include "lib/base/file.h"
 #include "lib/base/hex.h"
 #include "lib/config/ini.h"
 #include "lib/config/values.h"
-#include "lib/crypto/keys.h"
+#include "lib/crypto/hash.h"
+#include "lib/policy/sections.h"
 
 enum {
     MIN_RATE = 8000,
@@ -20,19 +18,10 @@ enum {
 
 static const double most_reserved = 0.9;
 
-static void *too_many(const char *what, int limit, struct error *error)
+void *policy_too_many(const char *what, int limit, struct error *error)
 {
     error_set(error, "more than the limit of %d %s", limit, what);
     return NULL;
-}
-
-static bool value_public_key(const char *text, void *field, struct error *error)
-{
-    if (!hex_decode(text, field, sizeof(struct as_public_key), error))
-        return false;
-    EVP_PKEY *key = key_from_public(field);
-    EVP_PKEY_free(key);
-    return key || fail(error, "not a point on P-256");
 }
 
 /* [protect NAME] */
@@ -141,7 +130,7 @@ static void *open_class(void *document, const char *name, struct error *error)
     static const char *const taken[] = {"legacy", "verifier", "neighbours", "pass", "drop", NULL};
     struct policy *policy = document;
     if (policy->class_count == AS_MAX_CLASSES)
-        return too_many("classes", AS_MAX_CLASSES, error);
+        return policy_too_many("classes", AS_MAX_CLASSES, error);
     if (value_choice(name, taken, error) < 0)
         return policy_add_class(policy, name);
     error_set(error, "'%s' is the name of one of the filter's own queues", name);
@@ -228,135 +217,11 @@ bool policy_revokes(const struct policy *policy, uint64_t sender)
 
 static const struct setting revoked_settings[] = {{"sender", value_revoked, 0, .flags = LIST}, {0}};
 
-/* [boot NAME] and [minivisor NAME] */
-
-static bool value_pcr(const char *text, void *field, struct error *error)
-{
-    static const char bank[] = "sha256:";
-    struct boot *boot = field;
-    char *end = NULL;
-    unsigned long index = AS_PCR_COUNT;
-    if (strncasecmp(text, bank, strlen(bank)) == 0)
-        index = strtoul(text + strlen(bank), &end, 10);
-    if (index >= AS_PCR_COUNT || end == text + strlen(bank) || *end != '=')
-        return fail(error, "expected sha256:N=HEX, with N from 0 to %d", AS_PCR_COUNT - 1);
-    if (boot->pcrs >> index & 1)
-        return fail(error, "PCR %lu is there twice", index);
-    boot->pcrs |= 1U << index;
-    return hex_decode(end + 1, &boot->values[index], sizeof *boot->values, error);
-}
-
-static void *add_boot(struct boot_list *list, const char *name, struct error *error)
-{
-    if (list->count == AS_MAX_BOOTS)
-        return too_many("sections of this kind", AS_MAX_BOOTS, error);
-    list->items = must_grow(list->items, list->count, sizeof *list->items);
-    struct boot *boot = &list->items[list->count++];
-    snprintf(boot->name, sizeof boot->name, "%s", name);
-    return boot;
-}
-
-static void *open_boot(void *document, const char *name, struct error *error)
-{
-    return add_boot(&((struct policy *)document)->boots, name, error);
-}
-
-static void *open_launch(void *document, const char *name, struct error *error)
-{
-    return add_boot(&((struct policy *)document)->launches, name, error);
-}
-
-static bool close_boot(void *target, struct error *error)
-{
-    const struct boot *boot = target;
-    return boot->any == (boot->pcrs == 0) ||
-           fail(error, "a boot has either 'pcr' lines or 'any = yes'");
-}
-
-static const struct setting boot_settings[] = {
-    {"pcr", value_pcr, 0, .flags = LIST},
-    {"any", value_flag, offsetof(struct boot, any), .flags = 0},
-    {0}};
-
-static bool close_launch(void *target, struct error *error)
-{
-    return ((const struct boot *)target)->pcrs == AS_LAUNCH_PCRS ||
-           fail(error, "it needs PCRs %d and %d and no other, as `assayer measure` prints them",
-                AS_PCR_LOADER, AS_PCR_REST);
-}
-
-static const struct setting launch_settings[] = {{"pcr", value_pcr, 0, .flags = LIST}, {0}};
-
-/* [verifier NAME] and [ca] */
-
-bool value_verifier_address(const char *text, void *field, struct error *error)
-{
-    return endpoint_parse(text, AS_VERIFIER_PORT, field, error);
-}
-
-bool value_ca_address(const char *text, void *field, struct error *error)
-{
-    return endpoint_parse(text, AS_CA_PORT, field, error);
-}
-
-static void *open_verifier(void *document, const char *name, struct error *error)
-{
-    struct policy *policy = document;
-    if (policy->verifier_count == AS_MAX_VERIFIERS)
-        return too_many("verifiers", AS_MAX_VERIFIERS, error);
-    struct policy_verifier *verifier = &policy->verifiers[policy->verifier_count++];
-    snprintf(verifier->name, sizeof verifier->name, "%s", name);
-    return verifier;
-}
-
-static const struct setting verifier_settings[] = {
-    {"address", value_verifier_address, offsetof(struct policy_verifier, address),
-     .flags = REQUIRED},
-    {"key", value_public_key, offsetof(struct policy_verifier, voucher.vouched.verifier),
-     .flags = REQUIRED},
-    {0}};
-
-static const struct setting ca_settings[] = {
-    {"address", value_ca_address, offsetof(struct policy, ca_address), .flags = REQUIRED},
-    {"key", value_public_key, offsetof(struct policy, ca_key), .flags = REQUIRED},
-    {0}};
-
-/* [signature] */
-
-static bool value_time(const char *text, void *field, struct error *error)
-{
-    struct tm parts = {0};
-    const char *end = strptime(text, "%Y-%m-%dT%H:%M:%SZ", &parts);
-    time_t seconds = end && !*end ? timegm(&parts) : -1;
-    *(uint32_t *)field = (uint32_t)seconds;
-    return (seconds >= 0 && seconds <= UINT32_MAX) ||
-           fail(error, "'%s' is not a time such as 2030-01-31T12:00:00Z", text);
-}
-
-static bool value_signature(const char *text, void *field, struct error *error)
-{
-    return hex_decode(text, field, sizeof(struct as_signature), error);
-}
-
-static bool value_voucher(const char *text, void *field, struct error *error)
-{
-    struct policy *policy = field;
-    if (policy->voucher_count == AS_MAX_VERIFIERS)
-        return too_many("vouchers", AS_MAX_VERIFIERS, error);
-    return value_signature(text, &policy->verifiers[policy->voucher_count++].voucher.signature,
-                           error);
-}
-
-static const struct setting signature_settings[] = {
-    {"serial", value_count, offsetof(struct policy, serial), .flags = REQUIRED},
-    {"expires", value_time, offsetof(struct policy, expiry), .flags = REQUIRED},
-    {"owner", value_public_key, offsetof(struct policy, owner), .flags = REQUIRED},
-    {"voucher", value_voucher, 0, .flags = LIST},
-    {"value", value_signature, offsetof(struct policy, signature), .flags = REQUIRED},
-    {0}};
-
 static const struct setting site_settings[] = {
-    {"name", value_name, offsetof(struct policy, name), .flags = REQUIRED}, {0}};
+    {"name", value_name, offsetof(struct policy, name), .flags = REQUIRED},
+    {"lab", value_flag, offsetof(struct policy, is_lab), .flags = 0},
+    {"allow-sha1", value_flag, offsetof(struct policy, allows_sha1), .flags = 0},
+    {0}};
 
 static const struct section_kind sections[] = {
     {"site", site_settings, .required = true},
@@ -366,10 +231,12 @@ static const struct section_kind sections[] = {
     {"spreaders", spreader_settings, .close = close_spreaders},
     {"revoked", revoked_settings, .required = false},
     {"boot", boot_settings, open_boot, close_boot, .named = true},
-    {"minivisor", launch_settings, open_launch, close_launch, .named = true},
-    {"verifier", verifier_settings, open_verifier, .named = true},
-    {"ca", ca_settings, .required = false},
-    {"signature", signature_settings, .required = false},
+    {"minivisor", pinned_boot_settings, open_launch, close_launch, .named = true},
+    {"verifier-boot", pinned_boot_settings, open_verifier_boot, .named = true},
+    {"verifier", policy_verifier_settings, open_verifier, .named = true},
+    {"filter", policy_filter_settings, open_filter, .named = true},
+    {"ca", policy_ca_settings, .required = false},
+    {"signature", policy_signature_settings, .required = false},
     {0}};
 
 static int compare_prefixes(const void *a, const void *b)
@@ -383,7 +250,7 @@ static bool check_prefixes(const struct policy *policy, struct error *error)
     for (size_t z = 0; z < policy->zone_count; z++)
         count += policy->zones[z].prefixes.count;
     if (count > AS_MAX_PREFIXES)
-        return too_many("prefixes", AS_MAX_PREFIXES, error);
+        return policy_too_many("prefixes", AS_MAX_PREFIXES, error);
 
     struct as_prefix *all = must_allocate(count, sizeof *all), *next = all;
     for (const struct zone *zone = policy->zones; zone < policy->zones + policy->zone_count; zone++)
@@ -425,19 +292,15 @@ static bool check_queue_names(const struct policy *policy, struct error *error)
 
 static bool complete(struct policy *policy, struct error *error)
 {
-    for (size_t i = 0; i < policy->boots.count; i++)
-        policy->quoted_pcrs |= policy->boots.items[i].pcrs;
-    if (__builtin_popcount(policy->quoted_pcrs) > AS_MAX_QUOTED_PCRS)
-        return too_many("different PCRs", AS_MAX_QUOTED_PCRS, error);
-    for (size_t i = 0; i < policy->verifier_count; i++)
-        as_put32(&policy->verifiers[i].voucher.vouched.expiry, policy->expiry);
     policy->site = hash_of(NULL, SPAN_OF(policy->owner));
-    return check_prefixes(policy, error) && check_queue_names(policy, error);
+    return complete_boots(policy, error) && complete_parties(policy, error) &&
+           check_prefixes(policy, error) && check_queue_names(policy, error);
 }
 
 struct policy *policy_new(void)
 {
     struct policy *policy = must_allocate(1, sizeof *policy);
+    policy->boots.bank = policy->launches.bank = policy->verifier_boots.bank = BANK_SHA256;
     policy->spreaders = (struct spreaders){UINT64_MAX, 1000, TREAT_WITH_DELAY, TREAT_AS_USUAL};
     for (int verdict = 0; verdict < AS_VERDICT_COUNT; verdict++)
         policy->actions[verdict] = as_default_action(verdict);
@@ -482,5 +345,8 @@ void policy_free(struct policy *policy)
     free(policy->revoked);
     free(policy->boots.items);
     free(policy->launches.items);
+    free(policy->verifier_boots.items);
+    free(policy->filters);
+    free(policy->parcels);
     free(policy);
 }

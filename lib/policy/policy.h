@@ -7,6 +7,7 @@
 
 #include "lib/base/address.h"
 #include "lib/config/setting.h"
+#include "lib/evidence/secure_boot.h"
 
 struct prefix_list {
     struct as_prefix *items;
@@ -49,23 +50,39 @@ struct traffic_class {
     uint64_t packets, bytes, destinations;
 };
 
-/* PCR values, in the SHA-256 bank, that earn a token. */
+/* A state of a machine that the site trusts. */
 struct boot {
     char name[AS_MAX_NAME];
-    bool any;
-    uint32_t pcrs; /* bit N: values[N] is set */
-    struct as_hash values[AS_PCR_COUNT];
+    bool any, is_secure;
+    enum bank bank; /* BANK_COUNT until a value names one */
+    struct pcr_bank pcrs;
+    struct authorities authorities; /* that Secure Boot may have used; none: any */
 };
 
 struct boot_list {
     struct boot *items;
     size_t count;
+    enum bank bank;
+    uint32_t mask;  /* all PCRs that any names, which is what is quoted */
+    bool needs_log; /* for Secure Boot */
 };
 
 struct policy_verifier {
-    char name[AS_MAX_NAME];
+    char name[AS_MAX_NAME], host[AS_MAX_HOST];
     struct endpoint address;
     struct as_voucher voucher;
+    /* Its own verifier keys. It issues under the one that began last. */
+    struct term {
+        uint16_t key_id;
+        uint32_t from;
+    } terms[AS_MAX_TERMS];
+    size_t term_count;
+};
+
+/* Verifier keys, encrypted to one verifier or filter; see lib/token/parcel.h. */
+struct key_parcel {
+    uint8_t bytes[1024];
+    size_t size;
 };
 
 struct policy {
@@ -81,7 +98,11 @@ struct policy {
 
     struct boot_list launches; /* of MiniVisor, for its tier */
     struct boot_list boots;    /* for the process tier */
-    uint32_t quoted_pcrs;      /* all that any boot names */
+    struct boot_list verifier_boots;
+    bool allows_sha1;
+    bool is_lab; /* virtual TPMs can earn the minivisor tier */
+    struct as_public_key *filters;
+    size_t filter_count;
     struct policy_verifier verifiers[AS_MAX_VERIFIERS];
     size_t verifier_count;
     struct endpoint ca_address;
@@ -91,6 +112,8 @@ struct policy {
     uint64_t serial;
     uint32_t expiry;
     size_t voucher_count;
+    struct key_parcel *parcels;
+    size_t parcel_count;
     struct as_public_key owner;
     struct as_signature signature;
     struct as_hash site; /* the hash of the owner's key */
@@ -111,6 +134,21 @@ struct policy *policy_new(void);
 struct zone *policy_add_zone(struct policy *policy, const char *name);
 /* A class that admits every valid packet. There must be room for it. */
 struct traffic_class *policy_add_class(struct policy *policy, const char *name);
+
+/* Whether the quoted values, and the event log if there is one, show a boot of the list. */
+bool boots_allow(const struct boot_list *list, const struct pcr_bank *quoted, struct span log,
+                 struct error *error);
+
+/* NULL if there is none. */
+const struct policy_verifier *policy_verifier_with(const struct policy *policy,
+                                                   const struct as_public_key *key);
+/* Of all verifiers. Returns their number. */
+size_t policy_key_ids(const struct policy *policy, uint16_t ids[AS_MAX_VERIFIERS * AS_MAX_TERMS]);
+
+/* As a policy writes a time. */
+struct time_text {
+    char text[sizeof "2030-01-31T12:00:00Z"];
+} time_text(uint32_t unix_seconds);
 
 bool policy_revokes(const struct policy *policy, uint64_t sender);
 

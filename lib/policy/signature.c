@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "lib/base/hex.h"
+#include "lib/token/parcel.h"
 
 #define LABEL      "assayer policy 1"
 #define VALUE_LINE "value = "
@@ -25,6 +25,29 @@ static struct span signed_part(const struct contents *text, const struct as_sign
     return (struct span){(const uint8_t *)text->data, size - line_size + 1};
 }
 
+static bool bears(const struct contents *text, const struct as_public_key *owner,
+                  const struct as_signature *signature)
+{
+    EVP_PKEY *key = key_from_public(owner);
+    bool good = key_verify(key, LABEL, signed_part(text, signature), signature);
+    EVP_PKEY_free(key);
+    return good;
+}
+
+bool policy_text_is_signed(const struct contents *text, const struct as_public_key *owner)
+{
+    struct as_signature signature;
+    char digits[2 * sizeof signature + 1];
+    size_t size = text->size;
+    while (size > 0 && isspace((unsigned char)text->data[size - 1]))
+        size--;
+    if (size < sizeof digits)
+        return false;
+    snprintf(digits, sizeof digits, "%s", text->data + size - (sizeof digits - 1));
+    return hex_decode(digits, &signature, sizeof signature, &(struct error){""}) &&
+           bears(text, owner, &signature);
+}
+
 bool policy_verify(const struct policy *policy, const struct contents *text,
                    const struct as_public_key *owner, uint32_t now, struct error *error)
 {
@@ -32,10 +55,7 @@ bool policy_verify(const struct policy *policy, const struct contents *text,
         return fail(error, "it is not signed; run `assayer sign`");
     if (!span_equal(SPAN_OF(policy->owner), SPAN_OF(*owner)))
         return fail(error, "it is signed by another owner key");
-    EVP_PKEY *key = key_from_public(owner);
-    bool good = key_verify(key, LABEL, signed_part(text, &policy->signature), &policy->signature);
-    EVP_PKEY_free(key);
-    if (!good)
+    if (!bears(text, owner, &policy->signature))
         return fail(error, "it was changed after it was signed; run `assayer sign`");
     if (policy->expiry <= now)
         return fail(error, "its signature has expired; run `assayer sign`");
@@ -93,12 +113,9 @@ static void copy_unsigned(FILE *out, const char *text)
 
 static void write_section(FILE *out, const struct policy *policy, EVP_PKEY *owner, uint32_t expiry)
 {
-    char expires[32];
-    struct tm parts;
-    strftime(expires, sizeof expires, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&(time_t){expiry}, &parts));
     struct as_public_key public_key = key_public(owner);
     fprintf(out, "\n[signature]\nserial = %" PRIu64 "\nexpires = %s\nowner = %s\n",
-            policy->serial + 1, expires, HEX_OF(public_key));
+            policy->serial + 1, time_text(expiry).text, HEX_OF(public_key));
     for (size_t i = 0; i < policy->verifier_count; i++) {
         struct as_vouched vouched = policy->verifiers[i].voucher.vouched;
         as_put32(&vouched.expiry, expiry);
@@ -107,8 +124,38 @@ static void write_section(FILE *out, const struct policy *policy, EVP_PKEY *owne
     }
 }
 
+static bool write_parcel(FILE *out, EVP_PKEY *owner, const struct as_public_key *recipient,
+                         const uint16_t *ids, size_t count, const struct keyring *secrets,
+                         struct error *error)
+{
+    struct as_public_key public_key = key_public(owner);
+    struct key_parcel parcel;
+    char digits[2 * sizeof parcel.bytes + 1];
+    if (count && !parcel_pack(&public_key, recipient, ids, count, secrets, &parcel, error))
+        return false;
+    if (count)
+        fprintf(out, "parcel = %s\n", hex_encode(digits, parcel.bytes, parcel.size));
+    return true;
+}
+
+/* Each verifier gets its own keys, and each filter all. */
+static bool write_parcels(FILE *out, const struct policy *policy, EVP_PKEY *owner,
+                          const struct keyring *secrets, struct error *error)
+{
+    uint16_t ids[AS_MAX_VERIFIERS * AS_MAX_TERMS], *next = ids;
+    size_t count = policy_key_ids(policy, ids);
+    bool ok = true;
+    for (size_t i = 0; ok && i < policy->verifier_count; next += policy->verifiers[i++].term_count)
+        ok = write_parcel(out, owner, &policy->verifiers[i].voucher.vouched.verifier, next,
+                          policy->verifiers[i].term_count, secrets, error);
+    for (size_t i = 0; ok && i < policy->filter_count; i++)
+        ok = write_parcel(out, owner, &policy->filters[i], ids, count, secrets, error);
+    return ok;
+}
+
 static bool write_signed(const char *path, const char *text, const struct policy *policy,
-                         EVP_PKEY *owner, uint32_t expiry, struct error *error)
+                         EVP_PKEY *owner, const struct keyring *secrets, uint32_t expiry,
+                         struct error *error)
 {
     struct contents made;
     FILE *out = open_memstream(&made.data, &made.size);
@@ -116,18 +163,19 @@ static bool write_signed(const char *path, const char *text, const struct policy
         return fail_errno(error, "cannot sign");
     copy_unsigned(out, text);
     write_section(out, policy, owner, expiry);
+    bool ok = write_parcels(out, policy, owner, secrets, error);
     fflush(out);
     struct as_signature signature =
         key_sign(owner, LABEL, (struct span){(const uint8_t *)made.data, made.size});
     fprintf(out, VALUE_LINE "%s\n", HEX_OF(signature));
-    bool ok = fclose(out) == 0 || fail_errno(error, "cannot sign");
+    ok = (fclose(out) == 0 || fail_errno(error, "cannot sign")) && ok;
     ok = ok && file_write(path, MODE_PUBLIC, (struct span){(uint8_t *)made.data, made.size}, error);
     contents_free(&made);
     return ok;
 }
 
-bool policy_sign(const char *path, const char *text, EVP_PKEY *owner, uint32_t expiry,
-                 struct error *error)
+bool policy_sign(const char *path, const char *text, EVP_PKEY *owner, const struct keyring *secrets,
+                 uint32_t expiry, struct error *error)
 {
     struct policy *policy = policy_parse(path, text, error);
     if (!policy)
@@ -142,7 +190,7 @@ bool policy_sign(const char *path, const char *text, EVP_PKEY *owner, uint32_t e
     else if (policy->verifier_count == 0 || policy->ca_address.port == 0)
         ok = fail(error, "%s needs a [verifier NAME] and a [ca] section", path);
     else
-        ok = write_signed(path, text, policy, owner, expiry, error);
+        ok = write_signed(path, text, policy, owner, secrets, expiry, error);
     policy_free(policy);
     return ok;
 }

@@ -6,6 +6,7 @@
 #include "lib/base/file.h"
 #include "lib/crypto/keys.h"
 #include "lib/policy/policy.h"
+#include "lib/token/keyring.h"
 
 /* Reads a policy that has not expired, and that was signed by the owner whose public key is in the
  * file `owner_path`. NULL on failure. */
@@ -20,8 +21,12 @@ struct policy *policy_load_with_text(const char *path, const char *owner_path, u
 bool policy_verify(const struct policy *policy, const struct contents *text,
                    const struct as_public_key *owner, uint32_t now, struct error *error);
 
-/* Writes the policy in `text` to `path` with a new [signature] section and the next serial. */
-bool policy_sign(const char *path, const char *text, EVP_PKEY *owner, uint32_t expiry,
-                 struct error *error);
+/* The signature alone, for a text that nothing has parsed yet. */
+bool policy_text_is_signed(const struct contents *text, const struct as_public_key *owner);
+
+/* Writes the policy in `text` to `path` with a new [signature] section and the next serial.
+ * `secrets` has the keys that its verifiers name, and may be empty if they name none. */
+bool policy_sign(const char *path, const char *text, EVP_PKEY *owner, const struct keyring *secrets,
+                 uint32_t expiry, struct error *error);
 
 #endif

@@ -1,9 +1,16 @@
 #include "lib/token/certificate.h"
 
-void certificate_write(struct writer *out, const struct certificate *certificate, EVP_PKEY *ca)
+/* Not of the signature: anyone can turn one ECDSA signature into a second, and so a second id. */
+static uint64_t sender_of(struct span signed_part)
 {
-    struct as_certificate_header header = {.version = AS_CERTIFICATE_VERSION,
-                                           .site = certificate->site};
+    struct as_hash hash = hash_of(NULL, signed_part);
+    return as_get64((const as_be64 *)hash.bytes);
+}
+
+void certificate_write(struct writer *out, struct certificate *certificate, EVP_PKEY *ca)
+{
+    struct as_certificate_header header = {
+        .version = AS_CERTIFICATE_VERSION, .flags = certificate->flags, .site = certificate->site};
     as_put32(&header.expiry, certificate->expiry);
     size_t start = out->size;
     write_span(out, SPAN_OF(header));
@@ -11,6 +18,7 @@ void certificate_write(struct writer *out, const struct certificate *certificate
     struct span signed_part = {out->data + start, out->size - start};
     struct as_signature signature = key_sign(ca, AS_LABEL_CERTIFICATE, signed_part);
     write_span(out, SPAN_OF(signature));
+    certificate->sender = sender_of(signed_part);
 }
 
 bool certificate_read(struct certificate *certificate, struct span bytes, EVP_PKEY *ca,
@@ -33,9 +41,7 @@ bool certificate_read(struct certificate *certificate, struct span bytes, EVP_PK
     if (as_get32(&header.expiry) <= now)
         return fail(error, "the AK certificate has expired");
 
-    /* Not the signature: anyone can turn one ECDSA signature into a second, and so a second id. */
-    struct as_hash hash = hash_of(NULL, signed_part);
     *certificate = (struct certificate){header.site, as_get32(&header.expiry), ak,
-                                        as_get64((const as_be64 *)hash.bytes)};
+                                        sender_of(signed_part), header.flags};
     return true;
 }

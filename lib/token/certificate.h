@@ -11,10 +11,11 @@ struct certificate {
     struct as_hash site;
     uint32_t expiry;
     struct span ak;  /* its TPMT_PUBLIC */
-    uint64_t sender; /* set by certificate_read() */
+    uint64_t sender; /* set by both functions */
+    uint8_t flags;
 };
 
-void certificate_write(struct writer *out, const struct certificate *certificate, EVP_PKEY *ca);
+void certificate_write(struct writer *out, struct certificate *certificate, EVP_PKEY *ca);
 
 /* Checks the CA's signature, the site and the expiry. `ak` then points into `bytes`. */
 bool certificate_read(struct certificate *certificate, struct span bytes, EVP_PKEY *ca,

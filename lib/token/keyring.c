@@ -94,6 +94,30 @@ bool keyring_save(const struct keyring *keyring, const char *path, struct error 
     return draft_commit(&draft, error);
 }
 
+const struct verifier_key *keyring_find(const struct keyring *keyring, uint16_t id)
+{
+    for (size_t i = 0; i < keyring->count; i++)
+        if (keyring->keys[i].id == id)
+            return &keyring->keys[i];
+    return NULL;
+}
+
+bool keyring_add(struct keyring *keyring, uint16_t id, const uint8_t secret[AS_KEY_SIZE],
+                 struct error *error)
+{
+    if (keyring_find(keyring, id))
+        return fail(error, "key id %u is both in the policy and in the file of keys", id);
+    struct keyring larger = {must_allocate(keyring->count + 1, sizeof *larger.keys),
+                             keyring->count + 1};
+    if (keyring->count)
+        memcpy(larger.keys, keyring->keys, keyring->count * sizeof *larger.keys);
+    larger.keys[keyring->count].id = id;
+    memcpy(larger.keys[keyring->count].secret, secret, AS_KEY_SIZE);
+    keyring_free(keyring);
+    *keyring = larger;
+    return true;
+}
+
 void keyring_free(struct keyring *keyring)
 {
     if (keyring->keys)

@@ -20,6 +20,11 @@ struct keyring {
 /* Warns of a weak key, and of a file that others can read. */
 bool keyring_load(struct keyring *keyring, const char *path, struct error *error);
 bool keyring_save(const struct keyring *keyring, const char *path, struct error *error);
+/* NULL if there is none. */
+const struct verifier_key *keyring_find(const struct keyring *keyring, uint16_t id);
+/* To a keyring that is all zero, or was loaded. Fails if the id is taken. */
+bool keyring_add(struct keyring *keyring, uint16_t id, const uint8_t secret[AS_KEY_SIZE],
+                 struct error *error);
 void keyring_free(struct keyring *keyring);
 
 void derive_sender_key(const struct verifier_key *key, const struct as_token *token,

@@ -8,12 +8,7 @@
 
 #include "lib/evidence/ak.h"
 
-#define RSA_EK_INDEX 0x01c00002
 #define FIRST_OBJECT 0x80000000 /* tpm2-tss's own macro shifts into an int's sign */
-
-enum {
-    NV_CHUNK = 512, /* every PC TPM reads this much at once */
-};
 
 bool tpm_succeeded(TSS2_RC code, const char *doing, struct error *error)
 {
@@ -85,38 +80,8 @@ void tpm_end_turn(struct tpm *tpm)
     pthread_mutex_unlock(&tpm->turn);
 }
 
-static bool read_index(struct tpm *tpm, ESYS_TR index, struct writer *out, struct error *error)
-{
-    TPM2B_NV_PUBLIC *description = NULL;
-    TSS2_RC code = Esys_NV_ReadPublic(tpm->esys, index, NO_SESSIONS, &description, NULL);
-    unsigned size = code ? 0 : description->nvPublic.dataSize;
-    Esys_Free(description);
-    for (unsigned offset = 0; !code && offset < size; offset += NV_CHUNK) {
-        TPM2B_MAX_NV_BUFFER *chunk = NULL;
-        code = Esys_NV_Read(tpm->esys, index, index, NO_PASSWORD,
-                            (uint16_t)(size - offset < NV_CHUNK ? size - offset : NV_CHUNK),
-                            (uint16_t)offset, &chunk);
-        if (!code)
-            write_span(out, (struct span){chunk->buffer, chunk->size});
-        Esys_Free(chunk);
-    }
-    return tpm_succeeded(code, "read its EK certificate", error) &&
-           (!out->failed || fail(error, "the EK certificate is too large: %u bytes", size));
-}
-
-bool tpm_read_ek_certificate(struct tpm *tpm, struct writer *out, struct error *error)
-{
-    ESYS_TR index;
-    if (!tpm_succeeded(Esys_TR_FromTPMPublic(tpm->esys, RSA_EK_INDEX, NO_SESSIONS, &index),
-                       "find a certificate for its RSA endorsement key", error))
-        return false;
-    bool ok = read_index(tpm, index, out, error);
-    Esys_TR_Close(tpm->esys, &index);
-    return ok;
-}
-
-static bool load_primary(struct tpm *tpm, ESYS_TR hierarchy, const TPM2B_PUBLIC *template,
-                         const char *doing, struct tpm_key *key, struct error *error)
+bool tpm_load_primary(struct tpm *tpm, ESYS_TR hierarchy, const TPM2B_PUBLIC *template,
+                      const char *doing, struct tpm_key *key, struct error *error)
 {
     TPM2B_PUBLIC *made = NULL;
     key->public_size = 0;
@@ -132,31 +97,6 @@ static bool load_primary(struct tpm *tpm, ESYS_TR hierarchy, const TPM2B_PUBLIC 
     if (code)
         Esys_FlushContext(tpm->esys, key->handle);
     return tpm_succeeded(code, doing, error);
-}
-
-bool tpm_load_ek(struct tpm *tpm, struct tpm_key *ek, struct error *error)
-{
-    /* Template L-1 of the TCG's EK Credential Profile. */
-    static const TPM2B_PUBLIC template = {
-        .publicArea = {
-            .type = TPM2_ALG_RSA,
-            .nameAlg = TPM2_ALG_SHA256,
-            .objectAttributes = TPMA_OBJECT_FIXEDTPM | TPMA_OBJECT_FIXEDPARENT |
-                                TPMA_OBJECT_SENSITIVEDATAORIGIN | TPMA_OBJECT_ADMINWITHPOLICY |
-                                TPMA_OBJECT_RESTRICTED | TPMA_OBJECT_DECRYPT,
-            /* The digest of PolicySecret(TPM_RH_ENDORSEMENT). */
-            .authPolicy = {32, {0x83, 0x71, 0x97, 0x67, 0x44, 0x84, 0xb3, 0xf8, 0x1a, 0x90, 0xcc,
-                                0x8d, 0x46, 0xa5, 0xd7, 0x24, 0xfd, 0x52, 0xd7, 0x6e, 0x06, 0x52,
-                                0x0b, 0x64, 0xf2, 0xa1, 0xda, 0x1b, 0x33, 0x14, 0x69, 0xaa}},
-            .parameters.rsaDetail = {.symmetric = {TPM2_ALG_AES,
-                                                   {.aes = 128},
-                                                   {.aes = TPM2_ALG_CFB}},
-                                     .scheme.scheme = TPM2_ALG_NULL,
-                                     .keyBits = 2048},
-            .unique.rsa.size = 256,
-        }};
-    return load_primary(tpm, ESYS_TR_RH_ENDORSEMENT, &template, "make its endorsement key", ek,
-                        error);
 }
 
 bool tpm_load_ak(struct tpm *tpm, const struct as_hash *site, const struct as_ak_seed *seed,
@@ -178,7 +118,7 @@ bool tpm_load_ak(struct tpm *tpm, const struct as_hash *site, const struct as_ak
     memcpy(template.publicArea.unique.ecc.y.buffer, seed, sizeof *seed);
     /* In the owner's hierarchy, where the TPM disguises the reset count and firmware version that
      * a quote would otherwise show to every site. */
-    return load_primary(tpm, ESYS_TR_RH_OWNER, &template, "make an attestation key", ak, error);
+    return tpm_load_primary(tpm, ESYS_TR_RH_OWNER, &template, "make an attestation key", ak, error);
 }
 
 bool tpm_load_storage_key(struct tpm *tpm, struct tpm_key *key, struct error *error)
@@ -199,7 +139,7 @@ bool tpm_load_storage_key(struct tpm *tpm, struct tpm_key *key, struct error *er
                                      .kdf.scheme = TPM2_ALG_NULL},
             .unique.ecc = {.x.size = 32, .y.size = 32},
         }};
-    return load_primary(tpm, ESYS_TR_RH_OWNER, &template, "make its storage key", key, error);
+    return tpm_load_primary(tpm, ESYS_TR_RH_OWNER, &template, "make its storage key", key, error);
 }
 
 void tpm_unload(struct tpm *tpm, struct tpm_key *key)
@@ -207,6 +147,14 @@ void tpm_unload(struct tpm *tpm, struct tpm_key *key)
     if (key->public_size && key->handle != ESYS_TR_NONE)
         Esys_FlushContext(tpm->esys, key->handle);
     key->public_size = 0;
+}
+
+bool tpm_start_session(struct tpm *tpm, TPM2_SE type, ESYS_TR *session, struct error *error)
+{
+    return tpm_succeeded(Esys_StartAuthSession(
+                             tpm->esys, ESYS_TR_NONE, ESYS_TR_NONE, NO_SESSIONS, NULL, type,
+                             &(TPMT_SYM_DEF){.algorithm = TPM2_ALG_NULL}, TPM2_ALG_SHA256, session),
+                         "start a session", error);
 }
 
 bool tpm_park(struct tpm *tpm, const struct tpm_key *key, TPMS_CONTEXT **parked,
@@ -225,48 +173,22 @@ bool tpm_unpark(struct tpm *tpm, const TPMS_CONTEXT *parked, struct tpm_key *key
                          error);
 }
 
-bool tpm_activate(struct tpm *tpm, const struct tpm_key *ek, const struct tpm_key *ak,
-                  struct span blob, struct span encrypted_seed, struct as_hash *secret,
-                  struct error *error)
+TPML_PCR_SELECTION tpm_selection_of(struct selection pcrs)
 {
-    TPM2B_ID_OBJECT credential = {.size = (uint16_t)blob.size};
-    TPM2B_ENCRYPTED_SECRET seed = {.size = (uint16_t)encrypted_seed.size};
-    if (blob.size > sizeof credential.credential || encrypted_seed.size > sizeof seed.secret)
-        return fail(error, "the credential is too large");
-    memcpy(credential.credential, blob.data, blob.size);
-    memcpy(seed.secret, encrypted_seed.data, encrypted_seed.size);
-
-    ESYS_TR session;
-    if (!tpm_succeeded(Esys_StartAuthSession(
-                           tpm->esys, ESYS_TR_NONE, ESYS_TR_NONE, NO_SESSIONS, NULL, TPM2_SE_POLICY,
-                           &(TPMT_SYM_DEF){.algorithm = TPM2_ALG_NULL}, TPM2_ALG_SHA256, &session),
-                       "start a session", error))
-        return false;
-    TPM2B_DIGEST *found = NULL;
-    TSS2_RC code = Esys_PolicySecret(tpm->esys, ESYS_TR_RH_ENDORSEMENT, session, NO_PASSWORD, NULL,
-                                     NULL, NULL, 0, NULL, NULL);
-    if (!code)
-        code = Esys_ActivateCredential(tpm->esys, ak->handle, ek->handle, ESYS_TR_PASSWORD, session,
-                                       ESYS_TR_NONE, &credential, &seed, &found);
-    Esys_FlushContext(tpm->esys, session);
-    if (!code)
-        memcpy(secret, found->buffer, sizeof *secret);
-    Esys_Free(found);
-    return tpm_succeeded(code, "activate the credential", error);
+    uint32_t mask = pcrs.mask;
+    return (TPML_PCR_SELECTION){1,
+                                {{bank_facts[pcrs.bank].algorithm,
+                                  3,
+                                  {(uint8_t)mask, (uint8_t)(mask >> 8), (uint8_t)(mask >> 16)}}}};
 }
 
-static TPML_PCR_SELECTION selection_of(uint32_t pcrs)
-{
-    return (TPML_PCR_SELECTION){
-        1, {{TPM2_ALG_SHA256, 3, {(uint8_t)pcrs, (uint8_t)(pcrs >> 8), (uint8_t)(pcrs >> 16)}}}};
-}
-
-static bool read_pcrs(struct tpm *tpm, uint32_t pcrs, struct writer *out, struct error *error)
+static bool read_pcrs(struct tpm *tpm, struct selection pcrs, struct writer *out,
+                      struct error *error)
 {
     for (int index = 0; index < AS_PCR_COUNT; index++) {
-        if (!(pcrs >> index & 1))
+        if (!(pcrs.mask >> index & 1))
             continue;
-        TPML_PCR_SELECTION one = selection_of(1U << index);
+        TPML_PCR_SELECTION one = tpm_selection_of((struct selection){pcrs.bank, 1U << index});
         TPML_DIGEST *read = NULL;
         if (!tpm_succeeded(Esys_PCR_Read(tpm->esys, NO_SESSIONS, &one, NULL, NULL, &read),
                            "read a PCR", error))
@@ -276,22 +198,22 @@ static bool read_pcrs(struct tpm *tpm, uint32_t pcrs, struct writer *out, struct
             write_span(out, (struct span){read->digests[0].buffer, read->digests[0].size});
         Esys_Free(read);
         if (!found)
-            return fail(error, "the TPM has no SHA-256 PCR %d", index);
+            return fail(error, "the TPM has no %s PCR %d", bank_facts[pcrs.bank].name, index);
     }
     return true;
 }
 
 bool tpm_quote(struct tpm *tpm, const struct tpm_key *ak, const struct as_hash *nonce,
-               uint32_t pcrs, struct writer *out, struct error *error)
+               struct selection pcrs, struct writer *out, struct error *error)
 {
-    uint8_t value_bytes[AS_PCR_COUNT * sizeof(struct as_hash)];
+    uint8_t value_bytes[AS_PCR_COUNT * sizeof(struct digest)];
     struct writer values = WRITER_ON(value_bytes);
     if (!read_pcrs(tpm, pcrs, &values, error))
         return false;
 
     TPM2B_DATA qualifying = {.size = sizeof *nonce};
     memcpy(qualifying.buffer, nonce, sizeof *nonce);
-    TPML_PCR_SELECTION selection = selection_of(pcrs);
+    TPML_PCR_SELECTION selection = tpm_selection_of(pcrs);
     TPM2B_ATTEST *attest = NULL;
     TPMT_SIGNATURE *signature = NULL;
     uint8_t marshalled[sizeof *signature];

@@ -9,6 +9,7 @@
 
 #include "lib/base/cursor.h"
 #include "lib/base/error.h"
+#include "lib/evidence/quote.h"
 
 struct tpm {
     TSS2_TCTI_CONTEXT *transport;
@@ -32,10 +33,6 @@ void tpm_close(struct tpm *tpm);
 void tpm_begin_turn(struct tpm *tpm);
 void tpm_end_turn(struct tpm *tpm);
 
-/* The RSA-2048 endorsement key. Its certificate is written as stored. */
-bool tpm_read_ek_certificate(struct tpm *tpm, struct writer *out, struct error *error);
-bool tpm_load_ek(struct tpm *tpm, struct tpm_key *ek, struct error *error);
-
 /* The same site and seed always give the same key. Any other gives one that cannot be linked. */
 bool tpm_load_ak(struct tpm *tpm, const struct as_hash *site, const struct as_ak_seed *seed,
                  struct tpm_key *ak, struct error *error);
@@ -51,13 +48,9 @@ bool tpm_park(struct tpm *tpm, const struct tpm_key *key, TPMS_CONTEXT **parked,
 bool tpm_unpark(struct tpm *tpm, const TPMS_CONTEXT *parked, struct tpm_key *key,
                 struct error *error);
 
-bool tpm_activate(struct tpm *tpm, const struct tpm_key *ek, const struct tpm_key *ak,
-                  struct span blob, struct span encrypted_seed, struct as_hash *secret,
-                  struct error *error);
-
-/* Quotes the SHA-256 PCRs in the mask. Writes three fields: TPMS_ATTEST, TPMT_SIGNATURE, values. */
+/* Writes three fields: TPMS_ATTEST, TPMT_SIGNATURE, values. */
 bool tpm_quote(struct tpm *tpm, const struct tpm_key *ak, const struct as_hash *nonce,
-               uint32_t pcrs, struct writer *out, struct error *error);
+               struct selection pcrs, struct writer *out, struct error *error);
 
 /* For the other files here. */
 
@@ -65,5 +58,11 @@ bool tpm_quote(struct tpm *tpm, const struct tpm_key *ak, const struct as_hash *
 #define NO_PASSWORD ESYS_TR_PASSWORD, ESYS_TR_NONE, ESYS_TR_NONE
 
 bool tpm_succeeded(TSS2_RC code, const char *doing, struct error *error);
+
+bool tpm_load_primary(struct tpm *tpm, ESYS_TR hierarchy, const TPM2B_PUBLIC *template,
+                      const char *doing, struct tpm_key *key, struct error *error);
+TPML_PCR_SELECTION tpm_selection_of(struct selection pcrs);
+/* Of type TPM2_SE_POLICY or TPM2_SE_TRIAL. Esys_FlushContext() ends it. */
+bool tpm_start_session(struct tpm *tpm, TPM2_SE type, ESYS_TR *session, struct error *error);
 
 #endif

@@ -58,7 +58,7 @@ class Site:
         daemon = self.daemons[name] = self.host_of(name).start(
             self.scratch / f"{name}.log", BIN / f"assayer-{name}", "--config",
             self.folder / f"{name}.conf")
-        daemon.wait_for_line("ready")
+        daemon.wait_for_line(": ready")
         return daemon
 
     def stop(self, name: str) -> int | None:

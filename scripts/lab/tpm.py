@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from .processes import Daemon, run
+from .processes import Daemon, Word, run
 
 
 class Maker:
@@ -26,15 +26,15 @@ class Maker:
         return path
 
 
-def manufacture(folder: Path, maker: Maker) -> None:
+def manufacture(folder: Path, maker: Maker, banks: str = "sha256") -> None:
     folder.mkdir()
     run("swtpm_setup", "--tpm2", "--tpmstate", folder, "--create-ek-cert", "--lock-nvram",
-        "--pcr-banks", "sha256", "--config", maker.folder / "setup.conf")
+        "--pcr-banks", banks, "--config", maker.folder / "setup.conf")
 
 
 class Tpm:
-    def __init__(self, folder: Path, maker: Maker) -> None:
-        manufacture(folder, maker)
+    def __init__(self, folder: Path, maker: Maker, banks: str = "sha256") -> None:
+        manufacture(folder, maker, banks)
         self.folder = folder
         self.tcti = f"swtpm:path={folder}/socket"
         self.daemon = self._power_on()
@@ -49,6 +49,11 @@ class Tpm:
             f"type=unixio,path={control}", "--flags", "not-need-init,startup-clear")
         daemon.wait_until(lambda: socket.exists() and control.exists(), "its sockets")
         return daemon
+
+    def tool(self, name: str, *words: Word) -> None:
+        """Runs one of tpm2-tools, which would leave its keys loaded."""
+        run(f"tpm2_{name}", "-T", self.tcti, *words)
+        run("tpm2_flushcontext", "-T", self.tcti, "--transient-object")
 
     def restart(self) -> Daemon:
         """As at a reboot."""

@@ -1,7 +1,5 @@
 import pytest
 
-from lab.processes import run
-
 
 @pytest.fixture
 def site(site):
@@ -22,12 +20,3 @@ def served(site):
         f"[agent]\ntpm = {site.tpm.tcti}\ncontrol = agent.sock\nsites = joined\n")
     site.start("agent")
     return site
-
-
-@pytest.fixture
-def own_etc(site):
-    """A copy of /etc in its place, which only these tests' processes see."""
-    run("cp", "--archive", "/etc", site.scratch / "etc")
-    run("mount", "--no-mtab", "--bind", site.scratch / "etc", "/etc")
-    yield
-    run("umount", "--no-mtab", "--lazy", "/etc")

@@ -5,6 +5,7 @@ import struct
 import subprocess
 
 import pytest
+from memory import holds
 
 from lab.processes import run
 from lab.tpm import Tpm
@@ -29,16 +30,6 @@ def sender_key(site):
                           capture_output=True, check=True).stdout
 
 
-def holds(process, secret):
-    regions = re.findall(r"(?m)^(\w+)-(\w+) rw-p", (process / "maps").read_text())
-    with (process / "mem").open("rb") as memory:
-        for start, end in ((int(a, 16), int(b, 16)) for a, b in regions):
-            memory.seek(start)
-            if secret in memory.read(end - start):
-                return True
-    return False
-
-
 def test_the_key_is_in_the_sandbox_alone(attested):
     agent, sandbox = attested.daemons["agent"].family()
     key = sender_key(attested)
@@ -61,10 +52,7 @@ def certificate_of(site):
         files[name].write_bytes(sealed[:size])
         sealed = sealed[size:]
 
-    def tpm(tool, *words):
-        run(f"tpm2_{tool}", "-T", site.tpm.tcti, *words)
-        run("tpm2_flushcontext", "-T", site.tpm.tcti, "--transient-object")
-
+    tpm = site.tpm.tool
     files["unique"].write_bytes(2 * struct.pack("<H128x", 32))
     tpm("createprimary", "-G", "ecc256:null:aes128cfb", "-u", files["unique"],
         "-c", files["parent"],

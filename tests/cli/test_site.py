@@ -111,7 +111,7 @@ def test_another_sites_file_is_refused(assayer, folder, name, daemon, cause):
     ("agent", "= owner.pub", "= owner.key", "is not a public P-256 key"),
     ("ca", "= 7 d", "= 7", "is not a duration"),
     ("verifier", "= verifier.keys", "= missing", "No such file"),
-    ("verifier", "[site main]", "[site b]\npolicy=a\nowner=a\nkeys=a\n[site c]", "serves one site"),
+    ("verifier", "[site main]", "[site main]\nurl = ftp://a", "must begin with http"),
     ("filter", "= eth2", "= eth1", "must be two ports"),
     ("filter", "[filter]", "[filter]\nreplay-rate = 5", "replay-rate must be from"),
     ("filter", "[site main]", "[site b]\npolicy = policy.conf\nowner = owner.pub\n"

@@ -22,7 +22,7 @@ $(BUILD)/lab/fuzz_calls: $(TEST_PROGRAMS)/fuzz_calls.c $(HYPERCALL_LAYER) \
 	@mkdir -p $(@D)
 	@$(SAY) "  FUZZ  $@"
 	@$(CLANG) $(LANGUAGE) -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
-	    -o $@ $^ -lcrypto -lbearssl
+	    -o $@ $^ -Wl,--as-needed $(LIBS)
 
 .PHONY: minivisor-tests
 minivisor-tests: $(GUEST_TOOLS) $(BUILD)/lab/second_cpu $(BUILD)/lab/fuzz_calls $(MV)/snoop.img

@@ -124,7 +124,7 @@ TEST(a_mistake_gets_its_line_and_cause)
          "p:13: more than the limit of 7 classes"},
         {SITE "[actions]\nforged = class", "'class' is not one of: legacy, drop"},
         {SITE "[boot b]\n", "either 'pcr' lines or 'any = yes'"},
-        {SITE "[boot b]\npcr = sha1:7=00", "expected sha256:N=HEX"},
+        {SITE "[boot b]\npcr = sha256:24=00", "expected sha256:N=HEX"},
         {SITE "[revoked]\nsender = 12", "expected 16 hexadecimal digits, found 2"},
         {"format = 2\n" SITE, "p:1: the file is in format 2"},
         {"name = a\n" SITE, "p:1: 'name' must be inside a [section]"},

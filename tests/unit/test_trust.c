@@ -8,7 +8,7 @@
 #include "lib/evidence/ak.h"
 #include "lib/evidence/quote.h"
 #include "lib/token/certificate.h"
-#include "lib/tpm/tpm.h"
+#include "lib/tpm/endorsement.h"
 #include "minivisor/modules/traffic/traffic.h"
 #include "tests/unit/support/support.h"
 #include "verifier/ca/authority.h"
@@ -24,6 +24,8 @@ static struct toy_site site;
 static struct policy *policy;
 static struct authority authority;
 static struct issuer issuer;
+static struct service service;
+static struct patron patron;
 static struct traffic_module module;
 static const struct verifier_key verifier_key = {7, {1, 2, 3}};
 static uint32_t now;
@@ -61,7 +63,7 @@ static struct answer apply(struct enrolment *enrolment, struct tpm *ek_holder,
 {
     uint8_t bytes[4096], certificate_bytes[2048];
     struct writer out = WRITER_ON(bytes), certificate = WRITER_ON(certificate_bytes);
-    assert_done(tpm_read_ek_certificate(ek_holder, &certificate, &error));
+    assert_done(tpm_read_ek_certificate(ek_holder, 0, &certificate, &error));
     write_span(&certificate,
                (struct span){(const uint8_t *)"\xff\xff\xff", 3}); /* as chips pad it */
     write_span(&out, SPAN_OF(policy->site));
@@ -84,8 +86,8 @@ static bool activate(struct tpm *tpm, const struct tpm_key *ak, const struct ans
     struct reader reader = {.rest = BODY(*credential)};
     struct span blob = read_field(&reader), seed = read_field(&reader);
     assert_int_equal(credential->type, AS_CREDENTIAL);
-    assert_done(tpm_load_ek(tpm, &ek, &error));
-    bool ok = tpm_activate(tpm, &ek, ak, blob, seed, secret, &error);
+    assert_done(tpm_load_ek(tpm, 0, &ek, &error));
+    bool ok = tpm_activate(tpm, 0, &ek, ak, blob, seed, secret, &error);
     tpm_unload(tpm, &ek);
     return ok;
 }
@@ -130,7 +132,7 @@ TEST(a_tpm_has_one_identity_until_that_expires)
 TEST(a_tpm_of_an_unknown_maker_or_for_another_site_is_denied)
 {
     assert_denied(enrol(&foreign, 1), "not from a trusted maker");
-    authority.site.bytes[0] ^= 1;
+    authority.site_count = 0;
     assert_denied(enrol(&mine, 1), "another site");
 }
 
@@ -172,13 +174,14 @@ static bool passes_as_ek(int extension, const char *value)
                 X509_STORE_add_cert(trust.roots, certificate));
     uint8_t *der = NULL;
     int size = i2d_X509(certificate, &der);
-    EVP_PKEY *key = ek_verify(&trust, (struct span){der, (size_t)size}, now, &error);
-    EVP_PKEY_free(key);
+    struct ek ek;
+    bool ok = ek_verify(&trust, (struct span){der, (size_t)size}, now, &ek, &error);
+    EVP_PKEY_free(ek.key);
     OPENSSL_free(der);
     ek_trust_free(&trust);
     X509_EXTENSION_free(made);
     X509_free(certificate);
-    return key != NULL;
+    return ok;
 }
 
 TEST(a_makers_other_certificates_are_no_eks)
@@ -262,8 +265,10 @@ static struct request make_request(const struct answer *certificate, struct dece
     write_span(&out, SPAN_OF((uint8_t){deceit.tier ? deceit.tier : AS_TIER_PROCESS}));
     write_field(&out, BODY(*certificate));
     load_ak(&mine, deceit.seed ? deceit.seed : 1, &ak);
-    assert_done(tpm_quote(&mine, &ak, deceit.old_quote ? &nonce : &made.module.binding,
-                          as_get32(&challenge->pcrs) << deceit.other_pcrs, &out, &error));
+    assert_done(
+        tpm_quote(&mine, &ak, deceit.old_quote ? &nonce : &made.module.binding,
+                  (struct selection){BANK_SHA256, as_get32(&challenge->pcrs) << deceit.other_pcrs},
+                  &out, &error));
     tpm_unload(&mine, &ak);
     out.data[out.size - 1] ^= deceit.false_values;
     made.datagram.size = out.size;
@@ -330,7 +335,7 @@ TEST(each_kind_of_bad_evidence_is_refused_with_its_cause)
         certificate_read(&read, BODY(certificate), issuer.ca, &(struct as_hash){{1}}, now, &error),
         "another site");
 
-    policy->boots.items[0].values[7].bytes[31] = 1;
+    policy->boots.items[0].pcrs.values[7].bytes[31] = 1;
     assert_refused(ATTEST(certificate, 0).module, "does not allow this machine's boot");
     assert_refused(ATTEST(certificate, .false_values = true).module, "not those that were quoted");
     policy->revoked = must_allocate(policy->revoked_count = 1, sizeof *policy->revoked);
@@ -345,15 +350,17 @@ TEST(what_an_ak_signs_is_not_thereby_a_quote)
     struct writer out = WRITER_ON(bytes);
     struct tpm_key ak;
     struct as_hash nonce = {{5}};
+    const struct selection first_pcr = {BANK_SHA256, 1};
+    struct pcr_bank values;
     load_ak(&mine, 1, &ak);
-    assert_done(tpm_quote(&mine, &ak, &nonce, 1, &out, &error));
+    assert_done(tpm_quote(&mine, &ak, &nonce, first_pcr, &out, &error));
     struct reader reader = {.rest = written(&out)};
     struct quote quote;
     quote.attest = read_field(&reader);
     quote.signature = read_field(&reader);
     quote.values = read_field(&reader);
     EVP_PKEY *key = ak_read((struct span){ak.public_area, ak.public_size}, &error);
-    assert_done(quote_verify(&quote, key, SPAN_OF(nonce), 1, &error));
+    assert_done(quote_verify(&quote, key, SPAN_OF(nonce), first_pcr, false, &values, &error));
 
     TPM2B_MAX_BUFFER imitation = {.size = (uint16_t)quote.attest.size};
     memcpy(imitation.buffer, quote.attest.data, quote.attest.size);
@@ -372,7 +379,8 @@ TEST(what_an_ak_signs_is_not_thereby_a_quote)
     Tss2_MU_TPMT_SIGNATURE_Marshal(signature, marshalled, sizeof marshalled, &size);
     quote.attest = (struct span){imitation.buffer, imitation.size};
     quote.signature = (struct span){marshalled, size};
-    assert_refused(quote_verify(&quote, key, SPAN_OF(nonce), 1, &error), "not a TPM's quote");
+    assert_refused(quote_verify(&quote, key, SPAN_OF(nonce), first_pcr, false, &values, &error),
+                   "not a TPM's quote");
     Esys_Free(digest);
     Esys_Free(ticket);
     Esys_Free(signature);
@@ -387,7 +395,8 @@ TEST(what_an_ak_signs_is_not_thereby_a_quote)
     Tss2_MU_TPMT_SIGNATURE_Marshal(signature, marshalled, sizeof marshalled, &size);
     quote.attest = (struct span){report->attestationData, report->size};
     quote.signature.size = size;
-    assert_refused(quote_verify(&quote, key, SPAN_OF(nonce), 1, &error), "not a TPM's quote");
+    assert_refused(quote_verify(&quote, key, SPAN_OF(nonce), first_pcr, false, &values, &error),
+                   "not a TPM's quote");
     Esys_Free(report);
     Esys_Free(signature);
     EVP_PKEY_free(key);
@@ -441,21 +450,27 @@ static int set_up(void **state)
     site.voucher.signature = key_sign(site.owner, AS_LABEL_VOUCHER, SPAN_OF(site.voucher.vouched));
     traffic_init(&module, (uint8_t[TRAFFIC_SEED_SIZE]){1});
 
-    authority = (struct authority){.key = key_generate(),
-                                   .registry = registry_open(getenv("TEST_DATABASE"), &error),
-                                   .certificate_seconds = CERTIFICATE_SECONDS};
+    authority =
+        (struct authority){&patron,
+                           1,
+                           .key = key_generate(),
+                           .service = &service,
+                           .registry = database_open_sqlite(getenv("TEST_DATABASE"), &error),
+                           .certificate_seconds = CERTIFICATE_SECONDS};
     assert_done(authority.registry &&
                 ek_trust_load(&authority.makers, getenv("TEST_ROOTS"), NULL, &error));
 #define ZERO "0000000000000000000000000000000000000000000000000000000000000000"
     policy = policy_of("[site]\nname = a\n[protect a]\nprefix = 10.0.0.0/8\nrate = 1G\n"
                        "[boot fresh]\npcr = sha256:0=" ZERO ", sha256:7=" ZERO "\n");
     policy->owner = site.owner_key;
-    authority.site = policy->site = hash_of(NULL, SPAN_OF(site.owner_key));
+    patron = (struct patron){"a", .policy = policy};
+    policy->site = hash_of(NULL, SPAN_OF(site.owner_key));
     policy->ca_key = key_public(authority.key);
     policy->verifiers[policy->verifier_count++].voucher = site.voucher;
     policy->expiry = UINT32_MAX;
-    issuer = (struct issuer){policy, &verifier_key, site.verifier, .token_seconds = TOKEN_SECONDS};
-    assert_done(issuer_start(&issuer, &error));
+    issuer = (struct issuer){"a", site.verifier, &verifier_key, TOKEN_SECONDS,
+                             .journal = &service.journal};
+    assert_done(issuer_set_policy(&issuer, policy, &error));
     return 0;
 }
 
@@ -464,7 +479,7 @@ static int tear_down(void **state)
     (void)state;
     issuer_stop(&issuer);
     policy_free(policy);
-    sqlite3_close(authority.registry);
+    authority.registry->close(authority.registry);
     ek_trust_free(&authority.makers);
     EVP_PKEY_free(authority.key);
     toy_site_free(&site);

@@ -2,9 +2,11 @@
 
 #include <string.h>
 
-#include "lib/base/log.h"
+#include "lib/base/clock.h"
 #include "lib/evidence/credential.h"
 #include "lib/token/certificate.h"
+
+const char *const enrolment_outcomes[] = {"certified", "recalled", "denied", NULL};
 
 static struct as_hash hash_of_key(const EVP_PKEY *key)
 {
@@ -14,6 +16,26 @@ static struct as_hash hash_of_key(const EVP_PKEY *key)
     struct as_hash hash = hash_of(NULL, (struct span){der, (size_t)size});
     OPENSSL_free(der);
     return hash;
+}
+
+static enum ek_kind kind_for(const struct ek_kinds *kinds, const char *maker)
+{
+    for (size_t i = 0; i < kinds->count; i++)
+        if (strcasecmp(kinds->items[i].maker, maker) == 0)
+            return kinds->items[i].kind;
+    return EK_RSA2048;
+}
+
+static bool check_ek(const struct authority *authority, struct span stored, uint32_t now,
+                     struct ek *ek, struct error *error)
+{
+    if (authority->virtual_makers.root_count &&
+        ek_verify(&authority->virtual_makers, stored, now, ek, error))
+        ek->is_virtual = true;
+    else if (!ek_verify(&authority->makers, stored, now, ek, error))
+        return false;
+    enum ek_kind kind = kind_for(&authority->kinds, ek->maker);
+    return ek->kind == kind || fail(error, "the CA " AS_DENIED_KIND " %s EK", ek_kind_names[kind]);
 }
 
 /* The EK is taken from its certificate, and the AK's name is computed: the applicant's word counts
@@ -29,48 +51,104 @@ static bool take_application(const struct authority *authority, struct enrolment
     struct span ak = read_field(&reader), ek_certificate = read_field(&reader);
     if (!read_finished(&reader) || ak.size > sizeof enrolment->ak)
         return fail(error, "the application is malformed");
-    if (!span_equal(SPAN_OF(claim->site), SPAN_OF(authority->site)))
+    for (size_t i = 0; i < authority->site_count; i++)
+        if (span_equal(SPAN_OF(claim->site), SPAN_OF(authority->sites[i].policy->site)))
+            enrolment->site = &authority->sites[i];
+    if (!enrolment->site)
         return fail(error, "this CA serves another site");
     EVP_PKEY *ak_key = ak_read(ak, error);
-    EVP_PKEY *ek = ak_key ? ek_verify(&authority->makers, ek_certificate, now, error) : NULL;
+    struct ek ek = {0};
+    bool ok = ak_key && check_ek(authority, ek_certificate, now, &ek, error);
     EVP_PKEY_free(ak_key);
-    if (!ek)
+    if (!ok) {
+        EVP_PKEY_free(ek.key);
         return false;
+    }
 
     struct ak_name name = ak_name_of(ak);
-    claim->ek = hash_of_key(ek);
+    claim->ek = hash_of_key(ek.key);
+    claim->flags = ek.is_virtual ? AS_CERTIFICATE_VIRTUAL : 0;
     claim->ak = name.hash;
     memcpy(enrolment->ak, ak.data, ak.size);
     enrolment->ak_size = ak.size;
     random_fill(&enrolment->secret, sizeof enrolment->secret);
-    bool ok = credential_make(ek, &name, &enrolment->secret, answer, error);
-    EVP_PKEY_free(ek);
+    ok = credential_make(&ek, &name, &enrolment->secret, answer, error);
+    EVP_PKEY_free(ek.key);
     return ok;
+}
+
+/* The same registration always gives the same signed part, and so the same sender id. */
+static uint64_t certify(const struct authority *authority, const struct enrolment *enrolment,
+                        const struct registration *registration, struct writer *out)
+{
+    struct certificate certificate = {registration->site,
+                                      (uint32_t)registration->expiry,
+                                      {enrolment->ak, enrolment->ak_size},
+                                      .flags = (uint8_t)registration->flags};
+    certificate_write(out, &certificate, authority->key);
+    return certificate.sender;
+}
+
+/* For as long as the site's policy names an id that this TPM has had there. */
+static bool check_standing(const struct authority *authority, const struct enrolment *enrolment,
+                           struct decision *decision, struct error *error)
+{
+    const struct policy *policy = enrolment->site->policy;
+    struct registration known = enrolment->claim;
+    if (!registry_find(authority->registry, &known, error))
+        return false;
+    const uint64_t senders[] = {known.sender, known.last_sender};
+    for (size_t i = 0; i < AS_COUNT(senders); i++) {
+        if (senders[i] && policy_revokes(policy, senders[i])) {
+            decision->sender = senders[i];
+            return fail(error, "the site has revoked this sender");
+        }
+    }
+    return true;
 }
 
 static enum as_enrol_type take_proof(const struct authority *authority, struct enrolment *enrolment,
                                      struct span proof, uint32_t now, struct writer *answer,
-                                     struct error *error)
+                                     struct decision *decision, struct error *error)
 {
     if (proof.size != sizeof enrolment->secret ||
         CRYPTO_memcmp(proof.data, &enrolment->secret, proof.size) != 0) {
         error_set(error, "the credential was not activated by the EK's TPM");
         return AS_DENIAL;
     }
-    struct registration holder;
-    enrolment->claim.expiry = now + authority->certificate_seconds;
-    if (!registry_claim(authority->registry, &enrolment->claim, now, &holder, error))
+    if (!check_standing(authority, enrolment, decision, error))
         return AS_DENIAL;
-    if (!span_equal(SPAN_OF(holder.ak), SPAN_OF(enrolment->claim.ak))) {
+    uint8_t scratch[AS_MAX_CERTIFICATE];
+    struct registration *claim = &enrolment->claim, holder;
+    claim->expiry = now + authority->certificate_seconds;
+    claim->sender = certify(authority, enrolment, claim, &WRITER_ON(scratch));
+    if (!registry_claim(authority->registry, *claim, now, &holder, error))
+        return AS_DENIAL;
+    decision->expiry = (uint32_t)holder.expiry;
+    if (!span_equal(SPAN_OF(holder.ak), SPAN_OF(claim->ak))) {
+        decision->sender = holder.sender;
+        error_set(error, "its TPM has another live attestation key");
         write_span(answer, SPAN_OF(holder.seed));
         return AS_RECALL;
     }
-    /* A repeat gets the same signed part, and so the same sender id. */
-    struct certificate certificate = {
-        .site = holder.site, .expiry = holder.expiry, .ak = {enrolment->ak, enrolment->ak_size}};
-    certificate_write(answer, &certificate, authority->key);
-    log_info("certified an attestation key");
+    decision->sender = certify(authority, enrolment, &holder, answer);
+    error_set(error, "its key is in a %sTPM of a trusted maker",
+              holder.flags & AS_CERTIFICATE_VIRTUAL ? "virtual " : "");
     return AS_CERTIFICATE;
+}
+
+/* Neither the EK nor the address goes in, since they would link a machine across sites. */
+static void record(const struct authority *authority, struct patron *site, enum as_enrol_type type,
+                   uint32_t now, struct decision *decision)
+{
+    enum enrolment_outcome outcome = type == AS_CERTIFICATE ? ENROLMENT_CERTIFIED
+                                     : type == AS_RECALL    ? ENROLMENT_RECALLED
+                                                            : ENROLMENT_DENIED;
+    ++*(site ? &site->counts[outcome] : &authority->service->strangers);
+    decision->site = site ? site->name : "-";
+    decision->outcome = enrolment_outcomes[outcome];
+    journal_write(&authority->service->journal, now * MS_PER_SECOND, decision);
+    journal_flush(&authority->service->journal);
 }
 
 enum as_enrol_type authority_answer(const struct authority *authority, struct enrolment *enrolment,
@@ -78,6 +156,7 @@ enum as_enrol_type authority_answer(const struct authority *authority, struct en
                                     uint32_t now, struct writer *answer)
 {
     struct error error;
+    struct decision decision = {.reason = error.text};
     enum as_enrol_type type = AS_DENIAL;
     if (header->version != AS_ENROL_VERSION) {
         error_set(&error, "this CA speaks version %d only", AS_ENROL_VERSION);
@@ -87,17 +166,16 @@ enum as_enrol_type authority_answer(const struct authority *authority, struct en
             return AS_CREDENTIAL;
         }
     } else if (enrolment->stage == AWAITS_PROOF && header->type == AS_PROOF) {
-        type = take_proof(authority, enrolment, body, now, answer, &error);
+        type = take_proof(authority, enrolment, body, now, answer, &decision, &error);
     } else {
         error_set(&error, "a message came out of turn");
     }
 
+    record(authority, enrolment->site, type, now, &decision);
     /* A secret gets one attempt. */
     explicit_bzero(enrolment, sizeof *enrolment);
     enrolment->stage = ENROLMENT_OVER;
-    if (type == AS_DENIAL) {
-        log_info("denied an enrolment: %s", error.text);
+    if (type == AS_DENIAL)
         write_span(answer, (struct span){(const uint8_t *)error.text, strlen(error.text)});
-    }
     return type;
 }

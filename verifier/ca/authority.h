@@ -3,15 +3,43 @@
 #define VERIFIER_CA_AUTHORITY_H
 
 #include "lib/crypto/keys.h"
+#include "lib/daemon/service.h"
 #include "lib/evidence/ek.h"
 #include "verifier/ca/registry.h"
 
+enum enrolment_outcome {
+    ENROLMENT_CERTIFIED,
+    ENROLMENT_RECALLED,
+    ENROLMENT_DENIED,
+    ENROLMENT_OUTCOMES,
+};
+
+extern const char *const enrolment_outcomes[ENROLMENT_OUTCOMES + 1];
+
+struct patron {
+    const char *name;
+    struct policy *policy;
+    uint64_t counts[ENROLMENT_OUTCOMES];
+};
+
+/* A TPM has several EKs, and would have an identity for each that counted. */
+struct ek_kinds {
+    struct {
+        char maker[sizeof((struct ek *)0)->maker];
+        enum ek_kind kind;
+    } items[32]; /* for any other maker, RSA */
+    size_t count;
+};
+
 struct authority {
-    struct as_hash site;
+    struct patron *sites;
+    size_t site_count;
     EVP_PKEY *key;
-    struct ek_trust makers;
-    sqlite3 *registry;
+    struct ek_trust makers, virtual_makers; /* the second may be all zero */
+    struct ek_kinds kinds;
+    struct database *registry;
     uint32_t certificate_seconds;
+    struct service *service; /* for its journal and its count of strangers */
 };
 
 /* Begins as all zero. */
@@ -21,9 +49,11 @@ struct enrolment {
         AWAITS_PROOF,
         ENROLMENT_OVER,
     } stage;
+    struct patron *site;
     struct registration claim;
     struct as_hash secret;
-    uint8_t ak[AS_MAX_CERTIFICATE / 2];
+    uint8_t ak[AS_MAX_CERTIFICATE - sizeof(struct as_certificate_header) - sizeof(as_be16) -
+               sizeof(struct as_signature)];
     size_t ak_size;
 };
 

@@ -1,93 +1,178 @@
 /* assayer-ca: certifies one attestation key for each genuine TPM and site. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 #include "lib/config/ini.h"
 #include "lib/daemon/daemon.h"
-#include "lib/daemon/site.h"
 #include "verifier/ca/server.h"
 
 struct config {
-    struct site_config site;
+    struct service_config service;
     struct endpoint listen;
-    char key[PATH_MAX], roots[PATH_MAX], intermediates[PATH_MAX], database[PATH_MAX];
-    char user[AS_MAX_NAME];
+    char key[PATH_MAX], roots[PATH_MAX], virtual_roots[PATH_MAX], intermediates[PATH_MAX];
+    char database[PATH_MAX], postgres[PATH_MAX];
+    struct ek_kinds kinds;
     uint64_t certificate_ms;
 };
 
-static const struct setting ca_settings[] = {
-    {"listen", value_ca_address, offsetof(struct config, listen), .flags = REQUIRED},
-    {"key", value_text, offsetof(struct config, key), .flags = REQUIRED | PATH},
-    {"ek-roots", value_text, offsetof(struct config, roots), .flags = REQUIRED | PATH},
-    {"ek-intermediates", value_text, offsetof(struct config, intermediates), .flags = PATH},
-    {"database", value_text, offsetof(struct config, database), .flags = REQUIRED | PATH},
-    {"certificate-lifetime", value_lifetime, offsetof(struct config, certificate_ms), .flags = 0},
-    {"user", value_name, offsetof(struct config, user), .flags = 0},
-    {0}};
-static const struct setting site_settings[] = {SITE_FILE(policy), SITE_FILE(owner), {0}};
-static const struct section_kind sections[] = {
-    {"ca", ca_settings, .required = true},
-    {"site", site_settings, site_open_only, .named = true, .required = true},
-    {0}};
+struct ca {
+    struct config config;
+    struct authority authority;
+    struct service service;
+};
 
-static bool load_identity(const struct config *config, struct authority *authority,
-                          struct error *error)
+static bool value_ek_kind(const char *text, void *field, struct error *error)
 {
-    struct policy *policy = site_load_policy(&config->site, error);
-    if (!policy)
-        return false;
-    struct as_public_key listed = policy->ca_key;
-    authority->site = policy->site;
-    policy_free(policy);
-    authority->key = key_load_private(config->key, error);
-    if (!authority->key)
-        return false;
-    struct as_public_key own = key_public(authority->key);
-    return span_equal(SPAN_OF(own), SPAN_OF(listed)) ||
-           fail(error, "%s is not the key of the policy's [ca]", config->key);
+    struct ek_kinds *kinds = field;
+    char kind[16], extra;
+    if (kinds->count == AS_COUNT(kinds->items))
+        return fail(error, "more than the limit of %zu makers", AS_COUNT(kinds->items));
+    if (sscanf(text, "%8[^: ] : %15s %c", kinds->items[kinds->count].maker, kind, &extra) != 2)
+        return fail(error, "'%s' is not a maker and a kind of key, such as IFX:p256", text);
+    int choice = value_choice(kind, ek_kind_names, error);
+    kinds->items[kinds->count++].kind = (enum ek_kind)choice;
+    return choice >= 0;
 }
 
-static bool load(const char *path, struct config *config, struct authority *authority,
-                 struct error *error)
+static bool close_ca(void *target, struct error *error)
 {
-    config->certificate_ms = MS_PER_SECOND * 7 * 24 * 60 * 60;
-    if (!ini_read_file(path, sections, config, error) || !load_identity(config, authority, error) ||
-        !ek_trust_load(&authority->makers, config->roots,
-                       config->intermediates[0] ? config->intermediates : NULL, error))
+    const struct config *config = target;
+    return !config->database[0] != !config->postgres[0] ||
+           fail(error, "[ca] needs 'database' or else 'postgres'");
+}
+
+#define AT(field) offsetof(struct config, field)
+static const struct setting ca_settings[] = {
+    {"listen", value_ca_address, AT(listen), .flags = REQUIRED},
+    {"key", value_text, AT(key), .flags = REQUIRED | PATH},
+    {"ek-roots", value_text, AT(roots), .flags = REQUIRED | PATH},
+    {"virtual-roots", value_text, AT(virtual_roots), .flags = PATH},
+    {"ek-intermediates", value_text, AT(intermediates), .flags = PATH},
+    {"ek-kind", value_ek_kind, AT(kinds), .flags = LIST},
+    {"database", value_text, AT(database), .flags = PATH},
+    {"postgres", value_text, AT(postgres), .flags = 0},
+    {"certificate-lifetime", value_lifetime, AT(certificate_ms), .flags = 0},
+    SERVICE_SETTINGS,
+    {0}};
+static const struct setting site_settings[] = {SITE_POLICY, {0}};
+static const struct section_kind sections[] = {
+    {"ca", ca_settings, .close = close_ca, .required = true},
+    {"site", site_settings, site_open, .named = true, .required = true},
+    {0}};
+
+static bool load_site(void *context, size_t number, struct error *error)
+{
+    struct ca *ca = context;
+    const struct site_config *files = &ca->config.service.sites.items[number];
+    struct patron *site = &ca->authority.sites[number];
+    struct contents text;
+    struct policy *policy = site_reload_policy(files, site->policy, &text, error);
+    contents_free(&text);
+    struct as_public_key own = key_public(ca->authority.key);
+    if (!policy || !span_equal(SPAN_OF(own), SPAN_OF(policy->ca_key))) {
+        if (policy)
+            error_set(error, "%s is not the key of the policy's [ca]", ca->config.key);
+        policy_free(policy);
         return false;
-    if (authority->makers.root_count == 0)
-        log_warning("%s holds no certificate, so no TPM can enrol", config->roots);
-    authority->certificate_seconds = (uint32_t)(config->certificate_ms / MS_PER_SECOND);
+    }
+    if (site->policy && site->policy->serial != policy->serial)
+        log_info("%s: has policy %" PRIu64, files->name, policy->serial);
+    policy_free(site->policy);
+    site->policy = policy;
+    site->name = files->name;
     return true;
 }
 
-static bool serve(const struct config *config, struct authority *authority, struct error *error)
+static struct site_report report_site(void *context, size_t number)
 {
-    struct event_base *loop = daemon_loop(error);
-    int fd = loop ? endpoint_bind(&config->listen, SOCK_STREAM, error) : -1;
-    if (fd < 0 || !daemon_drop_privileges(config->user, 0, error))
+    const struct patron *site = &((struct ca *)context)->authority.sites[number];
+    return (struct site_report){site->policy, site->counts};
+}
+
+static bool load_makers(const struct config *config, struct authority *authority,
+                        struct error *error)
+{
+    const char *intermediates = config->intermediates[0] ? config->intermediates : NULL;
+    if (!ek_trust_load(&authority->makers, config->roots, intermediates, error) ||
+        (config->virtual_roots[0] &&
+         !ek_trust_load(&authority->virtual_makers, config->virtual_roots, intermediates, error)))
+        return false;
+    if (authority->makers.root_count + authority->virtual_makers.root_count == 0)
+        log_warning("%s holds no certificate, so no TPM can enrol", config->roots);
+    return true;
+}
+
+static bool load(struct ca *ca, const struct daemon_options *options, struct error *error)
+{
+    struct config *config = &ca->config;
+    config->certificate_ms = MS_PER_SECOND * 7 * 24 * 60 * 60;
+    if (!ini_read_file(options->config, sections, config, error))
+        return false;
+    ca->service = (struct service){"ca",      enrolment_outcomes, &config->service,
+                                   load_site, report_site,        .context = ca};
+    if (!options->check) { /* before any key is in memory */
+        follower_prime(&config->service.sites);
+        if (!service_open(&ca->service, error))
+            return false;
+    }
+    size_t count = config->service.sites.count;
+    ca->authority = (struct authority){must_allocate(count, sizeof(struct patron)),
+                                       count,
+                                       key_load_private(config->key, error),
+                                       .kinds = config->kinds,
+                                       .certificate_seconds =
+                                           (uint32_t)(config->certificate_ms / MS_PER_SECOND),
+                                       .service = &ca->service};
+    bool ok = ca->authority.key != NULL;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = load_site(ca, i, error);
+    return ok && load_makers(config, &ca->authority, error);
+}
+
+static bool serve(struct ca *ca, struct error *error)
+{
+    const struct config *config = &ca->config;
+    struct authority *authority = &ca->authority;
+    int fd = endpoint_bind(&config->listen, SOCK_STREAM, error);
+    if (fd < 0 || !daemon_drop_privileges(config->service.user, 0, error))
         return false;
     struct ca_server server;
-    authority->registry = registry_open(config->database, error);
-    if (!authority->registry || !ca_server_start(&server, authority, loop, fd, error))
+    authority->registry = config->postgres[0] ? database_open_postgres(config->postgres, error)
+                                              : database_open_sqlite(config->database, error);
+    if (!authority->registry || !ca_server_start(&server, authority, ca->service.loop, fd, error))
         return false;
     log_info("ready at %s", endpoint_text(&config->listen).text);
-    event_base_dispatch(loop);
+    service_run(&ca->service);
     ca_server_stop(&server);
-    event_base_free(loop);
     return true;
+}
+
+static void release(struct ca *ca)
+{
+    struct authority *authority = &ca->authority;
+    service_close(&ca->service);
+    if (authority->registry)
+        authority->registry->close(authority->registry);
+    ek_trust_free(&authority->makers);
+    ek_trust_free(&authority->virtual_makers);
+    EVP_PKEY_free(authority->key);
+    for (size_t i = 0; i < authority->site_count; i++)
+        policy_free(authority->sites[i].policy);
+    free(authority->sites);
+    free(ca->config.service.sites.items);
 }
 
 int main(int argc, char **argv)
 {
-    static struct config config;
-    static struct authority authority;
+    static struct ca ca;
     struct daemon_options options;
     struct error error;
     daemon_arguments("Certifies one attestation key for each genuine TPM.", argc, argv, &options);
-    bool ok = load(options.config, &config, &authority, &error) &&
-              (options.check ? daemon_checked(&options) : serve(&config, &authority, &error));
-    sqlite3_close(authority.registry);
-    ek_trust_free(&authority.makers);
-    EVP_PKEY_free(authority.key);
+    bool ok = load(&ca, &options, &error) &&
+              (options.check ? daemon_checked(&options) : serve(&ca, &error));
+    release(&ca);
     return ok ? EXIT_DONE : report(&error, EXIT_UNUSABLE);
 }

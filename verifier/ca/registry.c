@@ -1,103 +1,54 @@
 #include "verifier/ca/registry.h"
 
-#include <fcntl.h>
-#include <string.h>
-#include <unistd.h>
-
-#include "lib/base/file.h"
-
-enum {
-    FORMAT = 1, /* SQLite's user_version */
-    BUSY_MS = 2000,
-};
-
-static const char schema[] = "BEGIN IMMEDIATE;"
-                             "CREATE TABLE IF NOT EXISTS registrations ("
-                             "  site BLOB NOT NULL, ek BLOB NOT NULL, ak BLOB NOT NULL,"
-                             "  seed BLOB NOT NULL, expiry INTEGER NOT NULL,"
-                             "  PRIMARY KEY (site, ek)) WITHOUT ROWID;"
-                             "PRAGMA user_version = 1;"
-                             "COMMIT;";
-
-/* One statement, so that two claims at once cannot both win. */
-static const char claim_sql[] = "INSERT INTO registrations VALUES (?1, ?2, ?3, ?4, ?5)"
-                                " ON CONFLICT DO UPDATE SET"
-                                "  ak = iif(expiry <= ?6, ?3, ak),"
-                                "  seed = iif(expiry <= ?6, ?4, seed),"
-                                "  expiry = iif(expiry <= ?6, ?5, expiry)"
-                                " RETURNING ak, seed, expiry";
-
-static bool prepare_schema(sqlite3 *registry, struct error *error)
-{
-    sqlite3_stmt *query = NULL;
-    int format = -1;
-    if (sqlite3_prepare_v2(registry, "PRAGMA user_version", -1, &query, NULL) == SQLITE_OK &&
-        sqlite3_step(query) == SQLITE_ROW)
-        format = sqlite3_column_int(query, 0);
-    else
-        error_set(error, "%s", sqlite3_errmsg(registry));
-    sqlite3_finalize(query);
-    if (format > FORMAT)
-        return fail(error, "it is in format %d; this release reads %d", format, FORMAT);
-    if (format == 0 && sqlite3_exec(registry, schema, NULL, NULL, NULL) != SQLITE_OK)
-        return fail(error, "%s", sqlite3_errmsg(registry));
-    return format >= 0;
-}
-
-sqlite3 *registry_open(const char *path, struct error *error)
-{
-    /* It links TPMs to their pseudonyms, so it is a secret. */
-    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, MODE_SECRET);
-    if (fd < 0) {
-        error_set_errno(error, "cannot open %s", path);
-        return NULL;
+#define BYTES(object)             \
+    {                             \
+        &(object), sizeof(object) \
     }
-    close(fd);
-    sqlite3 *registry = NULL;
-    if (sqlite3_open_v2(path, &registry, SQLITE_OPEN_READWRITE, NULL) != SQLITE_OK)
-        error_set(error, "%s", sqlite3_errmsg(registry));
-    else if (sqlite3_busy_timeout(registry, BUSY_MS) == SQLITE_OK &&
-             prepare_schema(registry, error))
-        return registry;
-    error_wrap(error, "%s", path);
-    sqlite3_close(registry);
-    return NULL;
-}
+#define NUMBER(object) \
+    {                  \
+        &(object), 0   \
+    }
+#define COLUMNS "ak, seed, expiry, flags, sender, last_sender"
+#define ROW(r)                                                                     \
+    {                                                                              \
+        BYTES((r)->ak), BYTES((r)->seed), NUMBER((r)->expiry), NUMBER((r)->flags), \
+            NUMBER((r)->sender), NUMBER((r)->last_sender)                          \
+    }
+#define RENEW(column, value) \
+#column " = CASE WHEN old.expiry <= $8 THEN " value " ELSE old." #column " END"
 
-static bool bind_bytes(sqlite3_stmt *statement, int number, struct span bytes)
+static bool run(struct database *database, struct statement *statement, struct error *error)
 {
-    return sqlite3_bind_blob(statement, number, bytes.data, (int)bytes.size, SQLITE_STATIC) ==
-           SQLITE_OK;
+    return database->run(database, statement, error) || fail_in(error, "the CA's database failed");
 }
 
-static bool column_bytes(sqlite3_stmt *statement, int number, void *out, size_t size)
+bool registry_find(struct database *database, struct registration *registration,
+                   struct error *error)
 {
-    if ((size_t)sqlite3_column_bytes(statement, number) != size)
-        return false;
-    memcpy(out, sqlite3_column_blob(statement, number), size);
-    return true;
+    struct statement query = {"SELECT " COLUMNS " FROM registrations WHERE site = $1 AND ek = $2",
+                              {BYTES(registration->site), BYTES(registration->ek)},
+                              .out = ROW(registration)};
+    return run(database, &query, error);
 }
 
-bool registry_claim(sqlite3 *registry, const struct registration *claim, uint32_t now,
+bool registry_claim(struct database *database, struct registration claim, int64_t now,
                     struct registration *holder, struct error *error)
 {
-    sqlite3_stmt *statement = NULL;
-    *holder = *claim;
-    bool ok = sqlite3_prepare_v2(registry, claim_sql, -1, &statement, NULL) == SQLITE_OK &&
-              bind_bytes(statement, 1, SPAN_OF(claim->site)) &&
-              bind_bytes(statement, 2, SPAN_OF(claim->ek)) &&
-              bind_bytes(statement, 3, SPAN_OF(claim->ak)) &&
-              bind_bytes(statement, 4, SPAN_OF(claim->seed)) &&
-              sqlite3_bind_int64(statement, 5, claim->expiry) == SQLITE_OK &&
-              sqlite3_bind_int64(statement, 6, now) == SQLITE_OK &&
-              sqlite3_step(statement) == SQLITE_ROW &&
-              column_bytes(statement, 0, &holder->ak, sizeof holder->ak) &&
-              column_bytes(statement, 1, &holder->seed, sizeof holder->seed);
-    if (ok)
-        holder->expiry = (uint32_t)sqlite3_column_int64(statement, 2);
-    ok = ok && sqlite3_step(statement) == SQLITE_DONE; /* which commits */
-    if (!ok)
-        error_set(error, "the CA's database failed: %s", sqlite3_errmsg(registry));
-    sqlite3_finalize(statement);
-    return ok;
+    /* One statement, so that two claims at once cannot both win, at one CA or at two. */
+    // clang-format off
+    static const char sql[] =
+        "INSERT INTO registrations AS old (site, ek, " COLUMNS ")"
+        " VALUES ($1, $2, $3, $4, $5, $6, $7, 0) ON CONFLICT (site, ek) DO UPDATE SET "
+        RENEW(ak, "$3") ", " RENEW(seed, "$4") ", " RENEW(expiry, "$5") ", "
+        RENEW(flags, "$6") ", " RENEW(sender, "$7") ", " RENEW(last_sender, "old.sender")
+        " RETURNING " COLUMNS;
+    // clang-format on
+    *holder = claim;
+    struct statement upsert = {sql,
+                               {BYTES(claim.site), BYTES(claim.ek), BYTES(claim.ak),
+                                BYTES(claim.seed), NUMBER(claim.expiry), NUMBER(claim.flags),
+                                NUMBER(claim.sender), NUMBER(now)},
+                               .out = ROW(holder)};
+    return run(database, &upsert, error) &&
+           (upsert.has_row || fail(error, "the CA's database gave no row"));
 }

@@ -1,4 +1,5 @@
-/* Judges a request's evidence by the site's policy. */
+/* Judges a machine's evidence by a site's policy: an endhost's for a verifier, and a verifier's for
+ * the owner. */
 #ifndef VERIFIER_TOKEN_APPRAISE_H
 #define VERIFIER_TOKEN_APPRAISE_H
 
@@ -6,14 +7,18 @@
 #include "lib/policy/policy.h"
 
 struct appraisal {
-    uint64_t sender;
-    uint32_t expiry; /* of the AK certificate */
+    uint64_t sender; /* set once the AK certificate holds */
+    uint32_t expiry; /* of that */
     uint8_t tier;
-    bool bad_certificate; /* set on refusal too */
+    bool bad_certificate; /* on refusal: a new one may help */
 };
 
-/* `evidence` is what follows a struct as_request, decrypted. The error is fit to send back. */
+/* `evidence` is as in struct as_request. */
 bool appraise(const struct policy *policy, EVP_PKEY *ca, const struct as_binding *binding,
               struct span evidence, uint32_t now, struct appraisal *appraisal, struct error *error);
+
+/* `evidence` is the same less its tier, and must show a [verifier-boot] and this nonce. */
+bool appraise_verifier(const struct policy *policy, struct as_hash nonce, struct span evidence,
+                       uint32_t now, struct error *error);
 
 #endif

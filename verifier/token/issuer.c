@@ -2,33 +2,68 @@
 
 #include <string.h>
 
-#include "lib/base/hex.h"
-#include "lib/base/log.h"
 #include "lib/crypto/session.h"
+#include "lib/token/parcel.h"
 #include "verifier/token/appraise.h"
+
+enum {
+    REPLICA_SKEW_SECONDS = 2,
+};
 
 _Static_assert(sizeof(struct as_challenge) <= sizeof(struct as_hello), "no amplification");
 _Static_assert(sizeof(struct as_grant) <= sizeof(struct as_request), "no amplification");
 
-bool issuer_start(struct issuer *issuer, struct error *error)
+const char *const issuer_outcomes[] = {"challenged", "issued",  "refused",
+                                       "bad-cookie", "garbled", NULL};
+
+bool issuer_set_policy(struct issuer *issuer, const struct policy *policy, struct error *error)
 {
-    const struct policy *policy = issuer->policy;
+    struct keyring keys = {0};
+    EVP_PKEY *ca = key_from_public(&policy->ca_key);
+    if (!ca || !parcel_unpack(policy, issuer->identity, &keys, error)) {
+        if (!ca)
+            error_set(error, "the policy has no [ca]");
+        EVP_PKEY_free(ca);
+        keyring_free(&keys);
+        return false;
+    }
+    issuer_stop(issuer);
+    issuer->policy = policy;
+    issuer->keys = keys;
+    issuer->ca = ca;
     issuer->public_key = key_public(issuer->identity);
-    bool listed = false;
-    for (size_t i = 0; i < policy->verifier_count; i++)
-        listed |= span_equal(SPAN_OF(policy->verifiers[i].voucher.vouched.verifier),
-                             SPAN_OF(issuer->public_key));
-    if (!listed)
-        return fail(error, "no [verifier] in the policy has this identity's key");
-    issuer->ca = key_from_public(&policy->ca_key);
-    random_fill(&issuer->cookie_key, sizeof issuer->cookie_key);
-    return issuer->ca || fail(error, "the policy has no [ca]");
+    issuer->entry = policy_verifier_with(policy, &issuer->public_key);
+    /* So that a cookie outlasts a restart, and holds at each replica. */
+    issuer->cookie_key = key_derive_secret(issuer->identity, "assayer cookie 1");
+    return true;
 }
 
 void issuer_stop(struct issuer *issuer)
 {
     EVP_PKEY_free(issuer->ca);
+    keyring_free(&issuer->keys);
     explicit_bzero(&issuer->cookie_key, sizeof issuer->cookie_key);
+}
+
+const struct verifier_key *issuer_key(const struct issuer *issuer, uint32_t now,
+                                      struct error *error)
+{
+    const struct policy_verifier *entry = issuer->entry;
+    if (!entry) {
+        error_set(error, "the site has withdrawn this verifier");
+        return NULL;
+    }
+    const struct term *latest = NULL;
+    for (const struct term *term = entry->terms; term < entry->terms + entry->term_count; term++)
+        if (term->from <= now && (!latest || term->from >= latest->from))
+            latest = term;
+    const struct verifier_key *key =
+        latest ? keyring_find(&issuer->keys, latest->key_id) : issuer->filed_key;
+    if (!key)
+        error_set(
+            error,
+            "the verifier has no key: no `key-id` in the policy, and no 'keys' in its config");
+    return key;
 }
 
 static struct as_cookie cookie_for(const struct issuer *issuer, const struct endpoint *peer,
@@ -51,7 +86,8 @@ static bool cookie_holds(const struct issuer *issuer, const struct endpoint *pee
                          const struct as_cookie *cookie, uint32_t now)
 {
     uint32_t time = as_get32(&cookie->time);
-    if (now - time > AS_COOKIE_SECONDS) /* one from the future wraps */
+    if (now + REPLICA_SKEW_SECONDS - time >
+        AS_COOKIE_SECONDS + REPLICA_SKEW_SECONDS) /* one from further in the future wraps */
         return false;
     struct as_cookie expected = cookie_for(issuer, peer, time);
     return CRYPTO_memcmp(&expected, cookie, sizeof expected) == 0;
@@ -63,34 +99,33 @@ static size_t challenge(const struct issuer *issuer, const struct endpoint *peer
     answer->header = as_attest_header_for(AS_CHALLENGE);
     memcpy(answer->nonce, hello->nonce, sizeof answer->nonce);
     answer->cookie = cookie_for(issuer, peer, now);
-    as_put32(&answer->pcrs, issuer->policy->quoted_pcrs);
+    as_put32(&answer->pcrs, issuer->policy->boots.mask);
     return sizeof *answer;
 }
 
-static size_t grant(const struct issuer *issuer, const struct appraisal *appraisal, uint64_t now_ms,
-                    const uint8_t key[AS_KEY_SIZE], struct as_grant *answer)
+/* Returns the token's expiry. */
+static uint32_t grant(const struct issuer *issuer, const struct verifier_key *secret,
+                      const struct appraisal *appraisal, uint64_t now_ms,
+                      const uint8_t key[AS_KEY_SIZE], struct as_grant *answer)
 {
     uint64_t expiry = as_min(now_ms / 1000 + issuer->token_seconds,
                              as_min(appraisal->expiry, issuer->policy->expiry));
     struct as_token token = {.module = AS_MODULE_TRAFFIC, .tier = appraisal->tier};
-    as_put16(&token.key_id, issuer->key->id);
+    as_put16(&token.key_id, secret->id);
     as_put32(&token.expiry, (uint32_t)expiry);
     as_put64(&token.sender, appraisal->sender);
-    log_info("issued a %s token to sender %s", as_tier_name(token.tier), HEX_OF(token.sender));
 
     answer->header = as_attest_header_for(AS_GRANT);
     answer->granted.token = token;
-    derive_sender_key(issuer->key, &token, answer->granted.sender_key);
+    derive_sender_key(secret, &token, answer->granted.sender_key);
     as_put64(&answer->granted.time, now_ms);
     session_seal(key, answer, offsetof(struct as_grant, seal), sizeof *answer);
-    return sizeof *answer;
+    return (uint32_t)expiry;
 }
 
-static size_t refuse(const struct endpoint *peer, const struct appraisal *appraisal,
-                     const struct error *reason, size_t limit, const uint8_t key[AS_KEY_SIZE],
-                     struct as_refusal *answer)
+static size_t refuse(const struct appraisal *appraisal, const struct error *reason, size_t limit,
+                     const uint8_t key[AS_KEY_SIZE], struct as_refusal *answer)
 {
-    log_info("refused %s: %s", endpoint_text(peer).text, reason->text);
     size_t size = as_min(sizeof *answer + strlen(reason->text), limit);
     answer->header = as_attest_header_for(AS_REFUSAL);
     answer->enrol_again = appraisal->bad_certificate;
@@ -99,47 +134,76 @@ static size_t refuse(const struct endpoint *peer, const struct appraisal *apprai
     return size;
 }
 
-static size_t decide(const struct issuer *issuer, const struct endpoint *peer,
-                     struct as_request *request, size_t size, uint64_t now_ms, void *answer)
-{
-    struct as_binding binding = {issuer->policy->owner, issuer->public_key, request->module,
-                                 request->cookie};
+/* A request that has been decrypted. */
+struct opened {
+    struct as_binding binding;
     struct as_session_keys keys;
-    size_t answer_size = 0;
-    if (session_derive(issuer->identity, &binding, &keys) &&
-        session_open(keys.agent, request, offsetof(struct as_request, seal), size)) {
-        struct span evidence = {(const uint8_t *)(request + 1), size - sizeof *request};
-        struct appraisal appraisal;
-        struct error reason;
-        if (appraise(issuer->policy, issuer->ca, &binding, evidence, (uint32_t)(now_ms / 1000),
-                     &appraisal, &reason))
-            answer_size = grant(issuer, &appraisal, now_ms, keys.module, answer);
-        else
-            answer_size = refuse(peer, &appraisal, &reason, size, keys.agent, answer);
+    struct span evidence;
+    size_t size;
+};
+
+static size_t decide(struct issuer *issuer, const struct endpoint *peer,
+                     const struct opened *request, uint64_t now_ms, void *answer)
+{
+    uint32_t now = (uint32_t)(now_ms / 1000);
+    struct appraisal appraisal = {0};
+    struct error reason;
+    const struct verifier_key *secret = issuer_key(issuer, now, &reason);
+    bool is_good = secret && appraise(issuer->policy, issuer->ca, &request->binding,
+                                      request->evidence, now, &appraisal, &reason);
+    enum issuer_outcome outcome = is_good ? ISSUER_ISSUED : ISSUER_REFUSED;
+    struct decision decision = {issuer->name, issuer_outcomes[outcome],
+                                is_good ? "its evidence meets the policy" : reason.text, peer,
+                                .sender = appraisal.sender};
+    size_t size = sizeof(struct as_grant);
+    if (is_good) {
+        decision.tier = as_tier_name(appraisal.tier);
+        decision.key_id = secret->id;
+        decision.expiry = grant(issuer, secret, &appraisal, now_ms, request->keys.module, answer);
+    } else {
+        size = refuse(&appraisal, &reason, request->size, request->keys.agent, answer);
     }
-    explicit_bzero(&keys, sizeof keys);
-    return answer_size;
+    issuer->counts[outcome]++;
+    journal_write(issuer->journal, now_ms, &decision);
+    return size;
 }
 
-size_t issuer_answer(const struct issuer *issuer, const struct endpoint *peer, uint8_t *datagram,
+static size_t open_and_decide(struct issuer *issuer, const struct endpoint *peer,
+                              struct as_request *request, size_t size, uint64_t now_ms,
+                              void *answer)
+{
+    struct opened opened = {
+        {issuer->policy->owner, issuer->public_key, request->module, request->cookie},
+        .evidence = {(const uint8_t *)(request + 1), size - sizeof *request},
+        .size = size};
+    bool is_open =
+        session_derive(issuer->identity, &opened.binding, &opened.keys) &&
+        session_open(opened.keys.agent, request, offsetof(struct as_request, seal), size);
+    issuer->counts[ISSUER_GARBLED] += !is_open;
+    size = is_open ? decide(issuer, peer, &opened, now_ms, answer) : 0;
+    explicit_bzero(&opened.keys, sizeof opened.keys);
+    return size;
+}
+
+size_t issuer_answer(struct issuer *issuer, const struct endpoint *peer, uint8_t *message,
                      size_t size, uint64_t now_ms, uint8_t answer[AS_MAX_DATAGRAM])
 {
     uint32_t now = (uint32_t)(now_ms / 1000);
     struct span site = SPAN_OF(issuer->policy->site);
-    const struct as_hello *hello = (const struct as_hello *)datagram;
-    struct as_request *request = (struct as_request *)datagram;
-    switch (as_attest_type_of(datagram, size)) {
-    case AS_HELLO:
-        if (size < sizeof *hello || !span_equal(SPAN_OF(hello->site), site))
-            return 0;
+    const struct as_hello *hello = (const struct as_hello *)message;
+    struct as_request *request = (struct as_request *)message;
+    uint8_t type = as_attest_type_of(message, size);
+    if (type == AS_HELLO && size >= sizeof *hello && span_equal(SPAN_OF(hello->site), site)) {
+        issuer->counts[ISSUER_CHALLENGED]++;
         return challenge(issuer, peer, hello, now, (struct as_challenge *)answer);
-    case AS_REQUEST:
-        /* No public-key work until the cookie shows that the peer's address is its own. */
-        if (size < sizeof *request || !span_equal(SPAN_OF(request->site), site) ||
-            !cookie_holds(issuer, peer, &request->cookie, now))
-            return 0;
-        return decide(issuer, peer, request, size, now_ms, answer);
-    default:
+    }
+    if (type != AS_REQUEST || size < sizeof *request || !span_equal(SPAN_OF(request->site), site)) {
+        issuer->counts[ISSUER_GARBLED]++;
         return 0;
     }
+    /* No public-key work until the cookie shows that the peer's address is its own. */
+    if (cookie_holds(issuer, peer, &request->cookie, now))
+        return open_and_decide(issuer, peer, request, size, now_ms, answer);
+    issuer->counts[ISSUER_BAD_COOKIE]++;
+    return 0;
 }

@@ -1,117 +1,104 @@
-/* assayer-verifier: issues Sender Tokens over UDP, and hands out the policy over TCP. */
+/* assayer-verifier: issues Sender Tokens, and hands out its sites' policies. */
+#include <string.h>
 #include <unistd.h>
 
-#include "lib/base/clock.h"
+#include "lib/base/hex.h"
 #include "lib/base/log.h"
-#include "lib/config/ini.h"
+#include "lib/config/arguments.h"
 #include "lib/daemon/daemon.h"
-#include "lib/daemon/site.h"
-#include "verifier/token/issuer.h"
-#include "verifier/token/publisher.h"
+#include "verifier/token/application.h"
+#include "verifier/token/verifier.h"
 
-enum {
-    DATAGRAMS_PER_TURN = 64, /* so that a flood cannot keep a signal waiting */
+struct options {
+    struct daemon_options daemon;
+    char invitation[PATH_MAX], site[AS_MAX_NAME];
 };
 
-struct config {
-    struct site_config site;
-    struct endpoint listen;
-    char identity[PATH_MAX], user[AS_MAX_NAME];
-    uint64_t token_ms;
-};
-
-static const struct setting verifier_settings[] = {
-    {"listen", value_verifier_address, offsetof(struct config, listen), .flags = REQUIRED},
-    {"identity", value_text, offsetof(struct config, identity), .flags = REQUIRED | PATH},
-    {"token-lifetime", value_lifetime, offsetof(struct config, token_ms), .flags = 0},
-    {"user", value_name, offsetof(struct config, user), .flags = 0},
-    {0}};
-static const struct setting site_settings[] = {
-    SITE_FILE(policy), SITE_FILE(owner), SITE_FILE(keys), {0}};
-static const struct section_kind sections[] = {
-    {"verifier", verifier_settings, .required = true},
-    {"site", site_settings, site_open_only, .named = true, .required = true},
+static const struct setting settings[] = {
+    DAEMON_SETTINGS,
+    {"apply", value_text, offsetof(struct options, invitation), 0, "INVITATION",
+     "make a sealed key, print the application for `assayer admit`, and exit"},
+    {"site", value_name, offsetof(struct options, site), 0, "NAME", "where to apply (the first)"},
     {0}};
 
-struct verifier {
-    struct config config;
-    struct policy *policy;
-    struct keyring keyring;
-    struct issuer issuer;
-    struct publisher publisher;
-};
+static const struct usage usage = {"assayer-verifier", "Issues Sender Tokens against TPM quotes.",
+                                   "assayer-verifier --config FILE --check", settings};
 
-static bool load(struct verifier *verifier, const char *path, struct error *error)
+static bool apply(const struct verifier *verifier, const struct options *options,
+                  struct error *error)
 {
-    struct config *config = &verifier->config;
-    *config = (struct config){.user = "nobody", .token_ms = MS_PER_SECOND * 60 * 60};
-    if (!ini_read_file(path, sections, config, error))
-        return false;
-    verifier->publisher.policy = verifier->policy =
-        policy_load_with_text(config->site.policy, config->site.owner, clock_unix_seconds(),
-                              &verifier->publisher.text, error);
-    if (!verifier->policy || !keyring_load(&verifier->keyring, config->site.keys, error))
-        return false;
-    verifier->issuer = (struct issuer){
-        .policy = verifier->policy,
-        .key = &verifier->keyring.keys[verifier->keyring.count - 1], /* the newest */
-        .identity = key_load_private(config->identity, error),
-        .token_seconds = (uint32_t)(config->token_ms / MS_PER_SECOND),
-    };
-    return verifier->issuer.identity &&
-           (issuer_start(&verifier->issuer, error) || fail_in(error, "%s", config->identity));
+    const struct site_list *sites = &verifier->config.service.sites;
+    size_t number = 0;
+    while (options->site[0] && number < sites->count &&
+           strcmp(sites->items[number].name, options->site) != 0)
+        number++;
+    if (number == sites->count)
+        return fail(error, "the config has no [site %s]", options->site);
+    struct invitation invitation;
+    if (!hex_decode(options->invitation, &invitation, sizeof invitation, error))
+        return fail_in(error, "--apply takes what `assayer invite` prints");
+    struct policy *policy = site_load_policy(&sites->items[number], error);
+    bool ok = policy && application_make(policy, &invitation, verifier->config.tpm,
+                                         verifier_identity_path(verifier, number), error);
+    policy_free(policy);
+    return ok;
 }
 
-static void on_datagrams(evutil_socket_t fd, short events, void *issuer)
+static struct site_report report_site(void *context, size_t number)
 {
-    (void)events;
-    for (int i = 0; i < DATAGRAMS_PER_TURN; i++) {
-        uint8_t datagram[AS_MAX_DATAGRAM], answer[AS_MAX_DATAGRAM];
-        struct socket_address from = {.size = sizeof from.ipv6};
-        ssize_t size = recvfrom(fd, datagram, sizeof datagram, 0, &from.any, &from.size);
-        if (size < 0)
-            return;
-        struct endpoint peer = endpoint_from_socket(&from.any);
-        size_t answer_size =
-            issuer_answer(issuer, &peer, datagram, (size_t)size, clock_unix_ms(), answer);
-        if (answer_size) /* if it is lost, the agent asks again */
-            sendto(fd, answer, answer_size, 0, &from.any, from.size);
-    }
+    const struct served *site = &((struct verifier *)context)->sites[number];
+    return (struct site_report){site->policy, site->issuer.counts};
 }
 
-static bool serve(struct verifier *verifier, struct error *error)
+static bool listen_and_run(struct verifier *verifier, struct error *error)
 {
-    struct event_base *loop = daemon_loop(error);
-    int fd = loop ? endpoint_bind(&verifier->config.listen, SOCK_DGRAM, error) : -1;
+    const struct verifier_config *config = &verifier->config;
+    int fd = datagrams_bind(&config->listen, error);
     if (fd < 0)
         return false;
-    if (!publisher_start(&verifier->publisher, loop, &verifier->config.listen, error))
-        log_warning("%s on TCP, so endhosts cannot join or fetch the policy here", error->text);
-    if (!daemon_drop_privileges(verifier->config.user, 0, error))
-        return false;
-    struct event *readable = daemon_watch(loop, fd, on_datagrams, &verifier->issuer);
-    log_info("ready at %s for site %s", endpoint_text(&verifier->config.listen).text,
-             verifier->policy->name);
-    event_base_dispatch(loop);
-    event_free(readable);
-    publisher_stop(&verifier->publisher);
-    event_base_free(loop);
+    if (!streams_start(verifier, error))
+        log_warning("%s on TCP, so endhosts can neither join nor send large evidence", error->text);
+    bool ok = daemon_drop_privileges(config->service.user, 0, error);
+    if (ok) {
+        struct event *readable =
+            daemon_watch(verifier->service.loop, fd, datagrams_serve, verifier);
+        log_info("ready at %s", endpoint_text(&config->listen).text);
+        service_run(&verifier->service);
+        event_free(readable);
+    }
+    lobby_close(&verifier->lobby);
     close(fd);
-    return true;
+    return ok;
+}
+
+/* The follower is forked before any key is in memory. */
+static bool serve(struct verifier *verifier, struct error *error)
+{
+    verifier->service =
+        (struct service){"verifier",           issuer_outcomes, &verifier->config.service,
+                         verifier_reload_site, report_site,     .context = verifier};
+    bool ok = service_open(&verifier->service, error) && verifier_load_sites(verifier, error) &&
+              listen_and_run(verifier, error);
+    service_close(&verifier->service);
+    return ok;
+}
+
+static bool act(struct verifier *verifier, const struct options *options, struct error *error)
+{
+    if (options->daemon.check)
+        return verifier_load_sites(verifier, error) && daemon_checked(&options->daemon);
+    follower_prime(&verifier->config.service.sites);
+    return options->invitation[0] ? apply(verifier, options, error) : serve(verifier, error);
 }
 
 int main(int argc, char **argv)
 {
     static struct verifier verifier;
-    struct daemon_options options;
+    static struct options options;
     struct error error;
-    daemon_arguments("Issues Sender Tokens against TPM quotes.", argc, argv, &options);
-    bool ok = load(&verifier, options.config, &error) &&
-              (options.check ? daemon_checked(&options) : serve(&verifier, &error));
-    issuer_stop(&verifier.issuer);
-    EVP_PKEY_free(verifier.issuer.identity);
-    keyring_free(&verifier.keyring);
-    contents_free(&verifier.publisher.text);
-    policy_free(verifier.policy);
+    arguments_parse(&usage, argc, argv, &options);
+    bool ok = verifier_read_config(&verifier, options.daemon.config, &error) &&
+              act(&verifier, &options, &error);
+    verifier_free(&verifier);
     return ok ? EXIT_DONE : report(&error, EXIT_UNUSABLE);
 }

@@ -1,11 +1,13 @@
-#include "agent/token/enrol.h"
+#include "lib/enrol/enrol.h"
 
 #include <openssl/ssl.h>
+#include <string.h>
 #include <unistd.h>
+
+#include "lib/tpm/endorsement.h"
 
 enum {
     TIMEOUT_MS = 5000,
-    MAX_EK_CERTIFICATE = 4096,
 };
 
 struct message {
@@ -16,6 +18,7 @@ struct message {
 struct applicant {
     struct tpm *tpm;
     const struct policy *policy;
+    size_t place; /* of the EK */
     struct tpm_key ek, ak;
     TPMS_CONTEXT *parked_ek, *parked_ak; /* other sites need the TPM while the CA is awaited */
     struct span ek_certificate;
@@ -104,7 +107,7 @@ static bool activate(struct applicant *applicant, struct span blob, struct span 
     bool ok = tpm_unpark(tpm, applicant->parked_ek, &ek, error);
     if (ok) {
         ok = tpm_unpark(tpm, applicant->parked_ak, &ak, error) &&
-             tpm_activate(tpm, &ek, &ak, blob, seed, secret, error);
+             tpm_activate(tpm, applicant->place, &ek, &ak, blob, seed, secret, error);
         tpm_unload(tpm, &ak);
         tpm_unload(tpm, &ek);
     }
@@ -158,22 +161,44 @@ static bool obtain_certificate(struct applicant *applicant, struct error *error)
     return identity_adopt(&applicant->identity, applicant->policy, answer_body(applicant), error);
 }
 
+static bool apply_with_ek(struct applicant *applicant, struct error *error)
+{
+    uint8_t bytes[EK_MAX_CERTIFICATES];
+    struct writer certificates = WRITER_ON(bytes);
+    struct tpm *tpm = applicant->tpm;
+    /* A chip can take many seconds over the EK, so that comes before the connection. */
+    tpm_begin_turn(tpm);
+    bool ok = tpm_read_ek_certificate(tpm, applicant->place, &certificates, error) &&
+              tpm_load_ek(tpm, applicant->place, &applicant->ek, error) &&
+              tpm_park(tpm, &applicant->ek, &applicant->parked_ek, error);
+    tpm_end_turn(tpm);
+    applicant->ek_certificate = written(&certificates);
+    ok = ok && obtain_certificate(applicant, error);
+    applicant->ek_certificate = (struct span){0};
+    Esys_Free(applicant->parked_ek);
+    return ok;
+}
+
+/* A CA takes one kind of EK from each maker, so each is offered until one is not denied. */
 bool enrol(struct tpm *tpm, const struct policy *policy, struct identity *identity,
            struct error *error)
 {
-    uint8_t bytes[MAX_EK_CERTIFICATE];
-    struct writer ek_certificate = WRITER_ON(bytes);
-    struct applicant applicant = {.tpm = tpm, .policy = policy};
-    /* A chip can take many seconds over the EK, so that comes before the connection. */
+    unsigned places;
     tpm_begin_turn(tpm);
-    bool ok = tpm_read_ek_certificate(tpm, &ek_certificate, error) &&
-              tpm_load_ek(tpm, &applicant.ek, error) &&
-              tpm_park(tpm, &applicant.ek, &applicant.parked_ek, error);
+    bool ok = tpm_find_eks(tpm, &places, error);
     tpm_end_turn(tpm);
-    applicant.ek_certificate = written(&ek_certificate);
-    ok = ok && obtain_certificate(&applicant, error);
-    Esys_Free(applicant.parked_ek);
-    if (ok)
-        *identity = applicant.identity;
-    return ok;
+    for (bool has_cause = false; ok && places; places &= places - 1) {
+        struct applicant applicant = {
+            .tpm = tpm, .policy = policy, .place = (size_t)__builtin_ctz(places)};
+        struct error cause;
+        if (apply_with_ek(&applicant, &cause)) {
+            *identity = applicant.identity;
+            return true;
+        }
+        if (!has_cause)
+            *error = cause;
+        has_cause |= !strstr(cause.text, AS_DENIED_KIND);
+        ok = applicant.answer.header.type == AS_DENIAL;
+    }
+    return false;
 }

@@ -1,8 +1,8 @@
 /* The agent's side of <assayer/enrol.h>. */
-#ifndef AGENT_TOKEN_ENROL_H
-#define AGENT_TOKEN_ENROL_H
+#ifndef LIB_ENROL_ENROL_H
+#define LIB_ENROL_ENROL_H
 
-#include "agent/token/identity.h"
+#include "lib/enrol/identity.h"
 #include "lib/tpm/tpm.h"
 
 /* Gets a new identity, or the one that this TPM still has at the site. Blocks. */

@@ -1,4 +1,4 @@
-#include "agent/token/identity.h"
+#include "lib/enrol/identity.h"
 
 #include <string.h>
 
@@ -53,7 +53,8 @@ bool identity_load(struct identity *identity, struct tpm *tpm, const struct poli
     struct span found = read_span(&reader, sizeof heading), body = reader.rest;
     bool is_plain = span_equal(found, SPAN_OF(plain_heading)), ok = is_plain;
     if (span_equal(found, SPAN_OF(heading)))
-        ok = tpm_unseal(tpm, (uint8_t *)file.data + sizeof heading, body.size, &body, error);
+        ok = tpm_unseal(tpm, NO_PCRS, (uint8_t *)file.data + sizeof heading, body.size, &body,
+                        error);
     else if (!is_plain)
         error_set(error, "it is not an agent's state in format 1 or 2");
     ok = ok && read_body(identity, policy, body, error);
@@ -71,6 +72,6 @@ bool identity_save(const struct identity *identity, struct tpm *tpm, const char 
     write_span(&body, SPAN_OF(identity->seed));
     write_field(&body, (struct span){identity->certificate, identity->certificate_size});
     write_span(&file, SPAN_OF(heading));
-    return tpm_seal(tpm, written(&body), &file, error) &&
+    return tpm_seal(tpm, NO_PCRS, written(&body), &file, error) &&
            file_write(path, MODE_SECRET, written(&file), error);
 }

@@ -1,8 +1,8 @@
 /* This machine's pseudonym at one site, and the file that keeps it. The file is sealed by the TPM,
  * so a stolen disk or backup does not show the pseudonym. It is only a cache: if it is lost, the CA
  * tells the TPM which key it had. */
-#ifndef AGENT_TOKEN_IDENTITY_H
-#define AGENT_TOKEN_IDENTITY_H
+#ifndef LIB_ENROL_IDENTITY_H
+#define LIB_ENROL_IDENTITY_H
 
 #include "lib/policy/policy.h"
 #include "lib/token/certificate.h"

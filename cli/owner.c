@@ -1,0 +1,125 @@
+#include "cli/owner.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/log.h"
+
+enum {
+    FIRST_KEY_ID = 256, /* lower ones are left to files of keys */
+};
+
+static struct path secrets_path(const struct owner *owner)
+{
+    struct path path;
+    snprintf(path.text, sizeof path.text, "%s.secrets", owner->key_path);
+    return path;
+}
+
+bool owner_open(struct owner *owner, struct error *error)
+{
+    owner->key = key_load_private(owner->key_path, error);
+    if (!owner->key || !file_read_text(owner->policy_path, &owner->text, error))
+        return false;
+    owner->policy = policy_parse(owner->policy_path, owner->text.data, error);
+    struct path secrets = secrets_path(owner);
+    return owner->policy && ((access(secrets.text, F_OK) < 0 && errno == ENOENT) ||
+                             keyring_load(&owner->secrets, secrets.text, error));
+}
+
+bool owner_new_key_id(struct owner *owner, uint16_t *id, struct error *error)
+{
+    uint16_t ids[AS_MAX_VERIFIERS * AS_MAX_TERMS];
+    uint32_t next = FIRST_KEY_ID;
+    for (size_t i = 0, count = policy_key_ids(owner->policy, ids); i < count; i++)
+        next = ids[i] >= next ? ids[i] + 1U : next;
+    for (size_t i = 0; i < owner->secrets.count; i++)
+        next = owner->secrets.keys[i].id >= next ? owner->secrets.keys[i].id + 1U : next;
+    if (next > UINT16_MAX)
+        return fail(error, "the key ids are used up; take the newest out of %s",
+                    secrets_path(owner).text);
+    uint8_t secret[AS_KEY_SIZE];
+    random_fill(secret, sizeof secret);
+    *id = (uint16_t)next;
+    owner->has_new_secret = true;
+    bool ok = keyring_add(&owner->secrets, *id, secret, error);
+    explicit_bzero(secret, sizeof secret);
+    return ok;
+}
+
+static bool opens(const char *line, const char *kind, const char *name)
+{
+    char found_kind[AS_MAX_NAME] = "", found_name[AS_MAX_NAME] = "";
+    sscanf(line, " [ %63[^] \t\n]%*[ \t]%63[^] \t\n]", found_kind, found_name);
+    return strcasecmp(found_kind, kind) == 0 && strcmp(found_name, name) == 0;
+}
+
+static bool sets(const char *line, const char *key)
+{
+    for (; *key; line++, key++)
+        if (*key != (*line == '_' ? '-' : tolower((unsigned char)*line)))
+            return false;
+    return strchr("=:", line[strspn(line, " \t")]) != NULL;
+}
+
+void owner_edit(struct owner *owner, const char *kind, const char *name, const char *key,
+                const char *lines)
+{
+    struct contents edited;
+    FILE *out = open_memstream(&edited.data, &edited.size);
+    bool is_inside = false, was_found = false;
+    for (const char *line = owner->text.data, *end; out && *line; line = *end ? end + 1 : end) {
+        const char *first = line + strspn(line, " \t");
+        end = strchrnul(line, '\n');
+        if (*first == '[')
+            is_inside = opens(first, kind, name);
+        bool is_comment = *first == '#' || *first == ';'; /* it may belong to the next section */
+        if (!is_inside || is_comment || (lines && !(key && sets(first, key))))
+            fprintf(out, "%.*s\n", (int)(end - line), line);
+        if (is_inside && *first == '[' && lines)
+            fputs(lines, out);
+        was_found |= is_inside;
+    }
+    if (out && !was_found && lines)
+        fprintf(out, "\n[%s%s%s]\n%s", kind, *name ? " " : "", name, lines);
+    if (!out || fclose(out) != 0) {
+        log_error("out of memory");
+        exit(EXIT_FAILURE);
+    }
+    contents_free(&owner->text);
+    owner->text = edited;
+}
+
+/* The secrets are stored first, so that no policy names a key that is lost. */
+static bool sign(const struct owner *owner, struct error *error)
+{
+    uint64_t expiry = clock_unix_seconds() + owner->valid_ms / MS_PER_SECOND;
+    if (owner->valid_ms < MS_PER_SECOND || expiry > UINT32_MAX)
+        return fail(error, "--valid must be at least a second, and end before the year 2106");
+    uint16_t ids[AS_MAX_VERIFIERS * AS_MAX_TERMS];
+    if (!owner->secrets.count && policy_key_ids(owner->policy, ids))
+        return fail(error, "the policy names key ids, and %s is missing", secrets_path(owner).text);
+    return (!owner->has_new_secret ||
+            keyring_save(&owner->secrets, secrets_path(owner).text, error)) &&
+           policy_sign(owner->policy_path, owner->text.data, owner->key, &owner->secrets,
+                       (uint32_t)expiry, error);
+}
+
+int owner_finish(struct owner *owner, bool ok, struct error *error)
+{
+    ok = ok && sign(owner, error);
+    contents_free(&owner->text);
+    keyring_free(&owner->secrets);
+    policy_free(owner->policy);
+    EVP_PKEY_free(owner->key);
+    if (!ok)
+        return report(error, EXIT_UNUSABLE);
+    printf("Signed %s. Put it at the site's url; or else give it to each part, and reload them.\n"
+           "If its prefixes or ports have changed, install the stripper again.\n",
+           owner->policy_path);
+    return EXIT_DONE;
+}

@@ -1,0 +1,54 @@
+/* For the subcommands that change a policy and sign it, with the owner's key. */
+#ifndef CLI_OWNER_H
+#define CLI_OWNER_H
+
+#include "lib/config/values.h"
+#include "lib/policy/defaults.h"
+#include "lib/policy/signature.h"
+
+struct owner {
+    /* From the command line. */
+    char key_path[PATH_MAX], policy_path[PATH_MAX];
+    uint64_t valid_ms;
+
+    EVP_PKEY *key;
+    struct contents text;
+    struct policy *policy;  /* as it was read */
+    struct keyring secrets; /* of every key id that it has given out; kept beside its key */
+    bool has_new_secret;
+};
+
+/* Rows for a table of settings, whose target begins with a struct owner. */
+#define OWNER_KEY_SETTING                                                      \
+    {                                                                          \
+        "key", value_text, offsetof(struct owner, key_path), REQUIRED, "FILE", \
+            "the owner's private key"                                          \
+    }
+#define OWNER_SETTINGS                                                                    \
+    OWNER_KEY_SETTING,                                                                    \
+        {"valid", value_duration, offsetof(struct owner, valid_ms),                       \
+         0,       "TIME",         "how long the signature lasts; the default is 365d"},   \
+    {                                                                                     \
+        "policy", value_text, offsetof(struct owner, policy_path), REQUIRED | POSITIONAL, \
+            "POLICY", "the file, which is signed in place"                                \
+    }
+
+#define OWNER_DEFAULTS                                      \
+    {                                                       \
+        .valid_ms = DEFAULT_POLICY_SECONDS * UINT64_C(1000) \
+    }
+
+bool owner_open(struct owner *owner, struct error *error);
+
+/* Makes a secret under an id that has never been used. */
+bool owner_new_key_id(struct owner *owner, uint16_t *id, struct error *error);
+
+/* In the section with this heading, takes out the lines that set `key` unless that is NULL, and
+ * adds `lines`. Without `lines` the whole section goes. One that is not there is made. */
+void owner_edit(struct owner *owner, const char *kind, const char *name, const char *key,
+                const char *lines);
+
+/* Signs if `ok`, and frees all. Returns the exit status. */
+int owner_finish(struct owner *owner, bool ok, struct error *error);
+
+#endif

@@ -1,0 +1,80 @@
+#include <string.h>
+
+#include "cli/commands.h"
+#include "cli/owner.h"
+#include "lib/base/clock.h"
+#include "lib/config/arguments.h"
+
+struct options {
+    struct owner owner;
+    uint64_t lead_ms, overlap_ms;
+};
+
+static const struct setting settings[] = {
+    OWNER_SETTINGS,
+    {"in", value_lifetime, offsetof(struct options, lead_ms), 0, "TIME",
+     "when the new keys come into use; every filter must have the policy by then (1 h)"},
+    {"overlap", value_lifetime, offsetof(struct options, overlap_ms), 0, "TIME",
+     "keys that went out of use so long ago are dropped; at least `token-lifetime` (24 h)"},
+    {0}};
+
+static const struct usage usage = {
+    "assayer rotate", "Gives each verifier a new key, drops old ones, and signs the policy.",
+    "assayer rotate --key site/owner.key site/policy.conf", settings};
+
+/* Whether a later key has been in use since before `since`. */
+static bool is_spent(const struct policy_verifier *verifier, const struct term *term,
+                     uint64_t since)
+{
+    for (const struct term *other = verifier->terms; other < verifier->terms + verifier->term_count;
+         other++)
+        if (other->from > term->from && other->from <= since)
+            return true;
+    return false;
+}
+
+static bool rotate(struct options *options, const struct policy_verifier *verifier,
+                   struct error *error)
+{
+    uint32_t now = clock_unix_seconds();
+    struct term terms[AS_MAX_TERMS + 1];
+    size_t count = 0;
+    for (const struct term *term = verifier->terms; term < verifier->terms + verifier->term_count;
+         term++)
+        if (!is_spent(verifier, term, now - options->overlap_ms / MS_PER_SECOND))
+            terms[count++] = *term;
+    if (count == AS_MAX_TERMS)
+        return fail(error, "[verifier %s] has %d keys that may be in use; wait, or lower --overlap",
+                    verifier->name, AS_MAX_TERMS);
+    struct term *fresh = &terms[count++];
+    fresh->from = now + (uint32_t)(options->lead_ms / MS_PER_SECOND);
+    if (!owner_new_key_id(&options->owner, &fresh->key_id, error))
+        return false;
+    char lines[AS_MAX_TERMS * 64] = "", *end = lines;
+    for (size_t i = 0; i < count; i++)
+        end += sprintf(end, terms[i].from ? "key-id = %u from %s\n" : "key-id = %u\n",
+                       terms[i].key_id, time_text(terms[i].from).text);
+    owner_edit(&options->owner, "verifier", verifier->name, "key-id", lines);
+    printf("The verifier %s issues under key %u from %s.\n", verifier->name, fresh->key_id,
+           time_text(fresh->from).text);
+    return true;
+}
+
+int command_rotate(int argc, char **argv)
+{
+    static struct options options = {OWNER_DEFAULTS, MS_PER_SECOND * 60 * 60,
+                                     MS_PER_SECOND * 24 * 60 * 60};
+    arguments_parse(&usage, argc, argv, &options);
+    struct error error;
+    bool ok = owner_open(&options.owner, &error);
+    const struct policy *policy = options.owner.policy;
+    ok = ok && (policy->filter_count ||
+                fail(&error, "the policy names no filter to give keys to; see `assayer keygen`"));
+    for (size_t i = 0; ok && i < policy->verifier_count; i++) {
+        const struct policy_verifier *verifier = &policy->verifiers[i];
+        if (policy_verifier_with(policy, &verifier->voucher.vouched.verifier) ==
+            verifier) /* and not a second address */
+            ok = rotate(&options, verifier, &error);
+    }
+    return owner_finish(&options.owner, ok, &error);
+}

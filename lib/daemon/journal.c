@@ -1,0 +1,74 @@
+#include "lib/daemon/journal.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/daemon/control.h"
+
+bool journal_open(struct journal *journal, const char *path, struct error *error)
+{
+    *journal = (struct journal){0};
+    if (!*path)
+        return true;
+    int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, MODE_SECRET);
+    journal->file = fd >= 0 ? fdopen(fd, "a") : NULL;
+    return journal->file || fail_errno(error, "cannot open %s", path);
+}
+
+static void log_words(const struct decision *decision)
+{
+    char who[64] = "";
+    if (decision->sender)
+        snprintf(who, sizeof who, " sender %016" PRIx64, decision->sender);
+    if (decision->tier && decision->expiry)
+        log_info("issued a %s token to%s, for site %s", decision->tier, who, decision->site);
+    else
+        log_info("%s%s%s%s, for site %s: %s", decision->outcome, who, decision->peer ? " at " : "",
+                 decision->peer ? endpoint_text(decision->peer).text : "", decision->site,
+                 decision->reason);
+}
+
+/* Only the reason can hold what JSON must escape. */
+void journal_write(struct journal *journal, uint64_t now_ms, const struct decision *decision)
+{
+    FILE *file = journal->file;
+    if (!file) {
+        log_words(decision);
+        return;
+    }
+    fprintf(file, "{\"ms\":%" PRIu64 ",\"site\":\"%s\",\"decision\":\"%s\"", now_ms, decision->site,
+            decision->outcome);
+    if (decision->peer)
+        fprintf(file, ",\"peer\":\"%s\"", endpoint_text(decision->peer).text);
+    if (decision->sender)
+        fprintf(file, ",\"sender\":\"%016" PRIx64 "\"", decision->sender);
+    if (decision->expiry)
+        fprintf(file, ",\"expiry\":%u", decision->expiry);
+    if (decision->tier && decision->expiry)
+        fprintf(file, ",\"tier\":\"%s\",\"key-id\":%u", decision->tier, decision->key_id);
+    json_t *reason = control_text(decision->reason);
+    fputs(",\"reason\":", file);
+    json_dumpf(reason, file, JSON_ENCODE_ANY);
+    json_decref(reason);
+    fputs("}\n", file);
+}
+
+/* A full disk does not stop the service. */
+void journal_flush(struct journal *journal)
+{
+    if (!journal->file || (fflush(journal->file) == 0 && !ferror(journal->file)))
+        return;
+    struct error error;
+    error_set_errno(&error, "cannot write the audit log");
+    if (journal->failures++ == 0)
+        log_error("%s", error.text);
+    clearerr(journal->file);
+}
+
+void journal_close(struct journal *journal)
+{
+    if (journal->file)
+        fclose(journal->file);
+}

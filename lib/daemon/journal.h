@@ -1,0 +1,32 @@
+/* The audit log: each decision of a verifier or a CA, with its reason and no secret. */
+#ifndef LIB_DAEMON_JOURNAL_H
+#define LIB_DAEMON_JOURNAL_H
+
+#include <stdio.h>
+
+#include "lib/base/address.h"
+
+struct decision {
+    const char *site, *outcome;
+    const char *reason;
+    const struct endpoint *peer; /* may be NULL */
+    uint64_t sender;             /* 0: unknown */
+    const char *tier;            /* may be NULL */
+    uint32_t expiry;             /* of what was given; or 0 */
+    uint16_t key_id;             /* with `tier` and `expiry` */
+};
+
+/* All zero, it logs words to standard error. With a file, a line of JSON for each goes there. */
+struct journal {
+    FILE *file;
+    uint64_t failures; /* to write */
+};
+
+/* An empty path opens nothing. The file is only appended to. */
+bool journal_open(struct journal *journal, const char *path, struct error *error);
+void journal_write(struct journal *journal, uint64_t now_ms, const struct decision *decision);
+/* Before the answers go out. */
+void journal_flush(struct journal *journal);
+void journal_close(struct journal *journal);
+
+#endif

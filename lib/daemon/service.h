@@ -1,0 +1,57 @@
+/* What the verifier and the CA have around their work: a control socket, metrics, an audit log, and
+ * policies that are read again on SIGHUP, on command, or when a newer one has come. */
+#ifndef LIB_DAEMON_SERVICE_H
+#define LIB_DAEMON_SERVICE_H
+
+#include "lib/daemon/control.h"
+#include "lib/daemon/follower.h"
+#include "lib/daemon/journal.h"
+#include "lib/daemon/metrics.h"
+
+struct service_config {
+    struct site_list sites; /* first, for site_open() */
+    char control[PATH_MAX], audit[PATH_MAX], user[AS_MAX_NAME];
+    struct endpoint metrics;
+};
+
+/* Rows for a table of settings, whose target begins with a struct service_config. */
+#define SERVICE_SETTINGS                                                                          \
+    {"control", value_text, offsetof(struct service_config, control), .flags = PATH},             \
+        {"audit", value_text, offsetof(struct service_config, audit), .flags = PATH},             \
+        {"metrics", value_metrics_address, offsetof(struct service_config, metrics), .flags = 0}, \
+    {                                                                                             \
+        "user", value_name, offsetof(struct service_config, user), .flags = 0                     \
+    }
+
+/* What it reports of one site. */
+struct site_report {
+    const struct policy *policy;
+    const uint64_t *counts;
+};
+
+struct service {
+    /* The daemon sets these. */
+    const char *kind;            /* "verifier" */
+    const char *const *outcomes; /* the names of the counts; they end with NULL */
+    const struct service_config *config;
+    bool (*reload)(void *context, size_t site, struct error *error);
+    struct site_report (*report)(void *context, size_t site);
+    void *context;
+
+    uint64_t strangers; /* messages that were for no site of this daemon's */
+    uint64_t failed_reloads;
+    struct event_base *loop;
+    struct journal journal;
+    struct follower follower;
+    struct control *control;
+    struct metrics metrics;
+};
+
+/* The daemon then opens its own sockets, and drops its privileges. */
+bool service_open(struct service *service, struct error *error);
+/* Until a signal ends it. */
+void service_run(struct service *service);
+/* Also after a failed open. */
+void service_close(struct service *service);
+
+#endif

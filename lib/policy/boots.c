@@ -1,0 +1,164 @@
+/* [boot NAME], [minivisor NAME] and [verifier-boot NAME]. */
+#include <assayer/launch.h>
+#include <stdio.h>
+
+#include "lib/config/values.h"
+#include "lib/policy/sections.h"
+
+static bool read_value(const char *text, struct boot *boot, struct pcr *pcr, struct error *error)
+{
+    if (!pcr_parse(text, pcr, error))
+        return false;
+    if (boot->bank != BANK_COUNT && boot->bank != pcr->bank)
+        return fail(error, "all of a boot's values must be of one bank");
+    boot->bank = pcr->bank;
+    return true;
+}
+
+static bool value_pcr(const char *text, void *field, struct error *error)
+{
+    struct boot *boot = field;
+    struct pcr pcr;
+    if (!read_value(text, boot, &pcr, error))
+        return false;
+    if (boot->pcrs.mask >> pcr.index & 1)
+        return fail(error, "PCR %u is there twice", pcr.index);
+    boot->pcrs.mask |= 1U << pcr.index;
+    boot->pcrs.values[pcr.index] = pcr.value;
+    return true;
+}
+
+static bool value_authority(const char *text, void *field, struct error *error)
+{
+    struct boot *boot = field;
+    struct pcr measured;
+    if (boot->authorities.count == MAX_AUTHORITIES)
+        return policy_too_many("authorities", MAX_AUTHORITIES, error);
+    if (!read_value(text, boot, &measured, error))
+        return false;
+    boot->authorities.digests[boot->authorities.count++] = measured.value;
+    return measured.index == SECURE_BOOT_PCR || fail(error, "an authority is measured into PCR 7");
+}
+
+static void *add_boot(struct boot_list *list, const char *name, struct error *error)
+{
+    if (list->count == AS_MAX_BOOTS)
+        return policy_too_many("sections of this kind", AS_MAX_BOOTS, error);
+    list->items = must_grow(list->items, list->count, sizeof *list->items);
+    struct boot *boot = &list->items[list->count++];
+    boot->bank = BANK_COUNT;
+    snprintf(boot->name, sizeof boot->name, "%s", name);
+    return boot;
+}
+
+void *open_boot(void *policy, const char *name, struct error *error)
+{
+    return add_boot(&((struct policy *)policy)->boots, name, error);
+}
+
+void *open_launch(void *policy, const char *name, struct error *error)
+{
+    return add_boot(&((struct policy *)policy)->launches, name, error);
+}
+
+void *open_verifier_boot(void *policy, const char *name, struct error *error)
+{
+    return add_boot(&((struct policy *)policy)->verifier_boots, name, error);
+}
+
+bool close_boot(void *target, struct error *error)
+{
+    const struct boot *boot = target;
+    if (boot->authorities.count && !boot->is_secure)
+        return fail(error, "'authority' needs 'secure-boot = yes'");
+    return boot->any == (boot->pcrs.mask == 0 && !boot->is_secure) ||
+           fail(error, "a boot has either 'pcr' lines or 'any = yes', or 'secure-boot = yes'");
+}
+
+bool close_launch(void *target, struct error *error)
+{
+    const struct boot *boot = target;
+    return (boot->pcrs.mask == AS_LAUNCH_PCRS && boot->bank == BANK_SHA256) ||
+           fail(error, "it needs PCRs %d and %d and no other, as `assayer measure` prints them",
+                AS_PCR_LOADER, AS_PCR_REST);
+}
+
+const struct setting boot_settings[] = {
+    {"pcr", value_pcr, 0, .flags = LIST},
+    {"any", value_flag, offsetof(struct boot, any), .flags = 0},
+    {"secure-boot", value_flag, offsetof(struct boot, is_secure), .flags = 0},
+    {"authority", value_authority, 0, .flags = LIST},
+    {0}};
+
+const struct setting pinned_boot_settings[] = {{"pcr", value_pcr, 0, .flags = REQUIRED | LIST},
+                                               {0}};
+
+static bool complete_list(struct boot_list *list, bool allows_sha1, struct error *error)
+{
+    const struct boot *named = NULL; /* the first that names a bank */
+    for (const struct boot *boot = list->items; boot < list->items + list->count; boot++) {
+        list->mask |= boot->pcrs.mask | (uint32_t)boot->is_secure << SECURE_BOOT_PCR;
+        list->needs_log |= boot->is_secure;
+        if (boot->bank == BANK_COUNT)
+            continue;
+        named = named ? named : boot;
+        list->bank = boot->bank;
+        if (boot->bank != named->bank)
+            return fail(error, "the boots '%s' and '%s' must use one bank", named->name,
+                        boot->name);
+        if (boot->bank == BANK_SHA1 && !allows_sha1)
+            return fail(error, "the boot '%s' uses SHA-1, which needs 'allow-sha1 = yes' in [site]",
+                        boot->name);
+    }
+    return true;
+}
+
+bool complete_boots(struct policy *policy, struct error *error)
+{
+    return complete_list(&policy->boots, policy->allows_sha1, error) &&
+           complete_list(&policy->launches, false, error) &&
+           complete_list(&policy->verifier_boots, policy->allows_sha1, error);
+}
+
+static bool has_its_values(const struct boot *boot, const struct pcr_bank *quoted)
+{
+    for (uint32_t left = boot->pcrs.mask; left; left &= left - 1)
+        if (!span_equal(SPAN_OF(boot->pcrs.values[__builtin_ctz(left)]),
+                        SPAN_OF(quoted->values[__builtin_ctz(left)])))
+            return false;
+    return true;
+}
+
+static bool read_secure_boot(enum bank bank, const struct pcr_bank *quoted, struct span log,
+                             struct authorities *used, struct error *error)
+{
+    struct digest replayed;
+    if (log.size == 0)
+        return fail(error, "it sent no event log, which Secure Boot is judged by");
+    return secure_boot_read(log, bank, &replayed, used, error) &&
+           (span_equal(SPAN_OF(replayed), SPAN_OF(quoted->values[SECURE_BOOT_PCR])) ||
+            fail(error, "its event log does not account for its PCR 7"));
+}
+
+static bool names_all(const struct boot *boot, enum bank bank, const struct authorities *used,
+                      struct error *error)
+{
+    for (size_t i = 0; boot->authorities.count && i < used->count; i++)
+        if (!authorities_have(&boot->authorities, &used->digests[i]))
+            return fail(error, "it booted by the authority %s",
+                        pcr_text(bank, SECURE_BOOT_PCR, &used->digests[i]).text);
+    return !boot->authorities.count || used->count || fail(error, "it booted by no authority");
+}
+
+bool boots_allow(const struct boot_list *list, const struct pcr_bank *quoted, struct span log,
+                 struct error *error)
+{
+    struct authorities used;
+    error_set(error, "its PCRs match none that are listed");
+    bool is_secure = list->needs_log && read_secure_boot(list->bank, quoted, log, &used, error);
+    for (const struct boot *boot = list->items; boot < list->items + list->count; boot++)
+        if (has_its_values(boot, quoted) &&
+            (!boot->is_secure || (is_secure && names_all(boot, list->bank, &used, error))))
+            return true;
+    return false;
+}

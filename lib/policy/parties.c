@@ -1,0 +1,180 @@
+/* [verifier NAME], [filter NAME], [ca] and [signature]. */
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "lib/base/hex.h"
+#include "lib/config/values.h"
+#include "lib/crypto/keys.h"
+#include "lib/policy/sections.h"
+
+static bool value_public_key(const char *text, void *field, struct error *error)
+{
+    if (!hex_decode(text, field, sizeof(struct as_public_key), error))
+        return false;
+    EVP_PKEY *key = key_from_public(field);
+    EVP_PKEY_free(key);
+    return key || fail(error, "not a point on P-256");
+}
+
+static bool value_time(const char *text, void *field, struct error *error)
+{
+    struct tm parts = {0};
+    const char *end = strptime(text, "%Y-%m-%dT%H:%M:%SZ", &parts);
+    time_t seconds = end && !*end ? timegm(&parts) : -1;
+    *(uint32_t *)field = (uint32_t)seconds;
+    return (seconds >= 0 && seconds <= UINT32_MAX) ||
+           fail(error, "'%s' is not a time such as 2030-01-31T12:00:00Z", text);
+}
+
+/* "7", or "7 from 2030-01-31T12:00:00Z". */
+static bool value_term(const char *text, void *field, struct error *error)
+{
+    struct policy_verifier *verifier = field;
+    char digits[6], time[32], extra;
+    int used = 0;
+    if (verifier->term_count == AS_MAX_TERMS)
+        return policy_too_many("keys of one verifier", AS_MAX_TERMS, error);
+    struct term *term = &verifier->terms[verifier->term_count++];
+    if (sscanf(text, "%5[0-9]%n", digits, &used) != 1 || strtoul(digits, NULL, 10) > UINT16_MAX ||
+        (text[used] && sscanf(text + used, " from %31s %c", time, &extra) != 1))
+        return fail(error, "'%s' is not a number up to 65535, perhaps with `from TIME`", text);
+    term->key_id = (uint16_t)strtoul(digits, NULL, 10);
+    return !text[used] || value_time(time, &term->from, error);
+}
+
+static bool value_host(const char *text, void *field, struct error *error)
+{
+    return (!text[strspn(text,
+                         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_")] &&
+            snprintf(field, AS_MAX_HOST, "%s", text) < AS_MAX_HOST) ||
+           fail(error, "'%s' is not a name in DNS", text);
+}
+
+void *open_filter(void *document, const char *name, struct error *error)
+{
+    (void)name;
+    struct policy *policy = document;
+    if (policy->filter_count == AS_MAX_FILTERS)
+        return policy_too_many("filters", AS_MAX_FILTERS, error);
+    policy->filters = must_grow(policy->filters, policy->filter_count, sizeof *policy->filters);
+    return &policy->filters[policy->filter_count++];
+}
+
+const struct setting policy_filter_settings[] = {{"key", value_public_key, 0, .flags = REQUIRED},
+                                                 {0}};
+
+static bool value_parcel(const char *text, void *field, struct error *error)
+{
+    struct policy *policy = field;
+    if (policy->parcel_count == AS_MAX_FILTERS + AS_MAX_VERIFIERS)
+        return policy_too_many("parcels", AS_MAX_FILTERS + AS_MAX_VERIFIERS, error);
+    policy->parcels = must_grow(policy->parcels, policy->parcel_count, sizeof *policy->parcels);
+    struct key_parcel *parcel = &policy->parcels[policy->parcel_count++];
+    parcel->size = as_min(strlen(text) / 2, sizeof parcel->bytes);
+    return hex_decode(text, parcel->bytes, parcel->size, error);
+}
+
+bool value_verifier_address(const char *text, void *field, struct error *error)
+{
+    return endpoint_parse(text, AS_VERIFIER_PORT, field, error);
+}
+
+bool value_ca_address(const char *text, void *field, struct error *error)
+{
+    return endpoint_parse(text, AS_CA_PORT, field, error);
+}
+
+void *open_verifier(void *document, const char *name, struct error *error)
+{
+    struct policy *policy = document;
+    if (policy->verifier_count == AS_MAX_VERIFIERS)
+        return policy_too_many("verifiers", AS_MAX_VERIFIERS, error);
+    struct policy_verifier *verifier = &policy->verifiers[policy->verifier_count++];
+    snprintf(verifier->name, sizeof verifier->name, "%s", name);
+    return verifier;
+}
+
+const struct setting policy_verifier_settings[] = {
+    {"address", value_verifier_address, offsetof(struct policy_verifier, address),
+     .flags = REQUIRED},
+    {"key", value_public_key, offsetof(struct policy_verifier, voucher.vouched.verifier),
+     .flags = REQUIRED},
+    {"key-id", value_term, 0, .flags = LIST},
+    {"host", value_host, offsetof(struct policy_verifier, host), .flags = 0},
+    {0}};
+
+const struct setting policy_ca_settings[] = {
+    {"address", value_ca_address, offsetof(struct policy, ca_address), .flags = REQUIRED},
+    {"key", value_public_key, offsetof(struct policy, ca_key), .flags = REQUIRED},
+    {0}};
+
+static bool value_signature(const char *text, void *field, struct error *error)
+{
+    return hex_decode(text, field, sizeof(struct as_signature), error);
+}
+
+static bool value_voucher(const char *text, void *field, struct error *error)
+{
+    struct policy *policy = field;
+    if (policy->voucher_count == AS_MAX_VERIFIERS)
+        return policy_too_many("vouchers", AS_MAX_VERIFIERS, error);
+    return value_signature(text, &policy->verifiers[policy->voucher_count++].voucher.signature,
+                           error);
+}
+
+const struct setting policy_signature_settings[] = {
+    {"serial", value_count, offsetof(struct policy, serial), .flags = REQUIRED},
+    {"expires", value_time, offsetof(struct policy, expiry), .flags = REQUIRED},
+    {"owner", value_public_key, offsetof(struct policy, owner), .flags = REQUIRED},
+    {"voucher", value_voucher, 0, .flags = LIST},
+    {"parcel", value_parcel, 0, .flags = LIST},
+    {"value", value_signature, offsetof(struct policy, signature), .flags = REQUIRED},
+    {0}};
+
+const struct policy_verifier *policy_verifier_with(const struct policy *policy,
+                                                   const struct as_public_key *key)
+{
+    for (size_t i = 0; i < policy->verifier_count; i++)
+        if (span_equal(SPAN_OF(policy->verifiers[i].voucher.vouched.verifier), SPAN_OF(*key)))
+            return &policy->verifiers[i];
+    return NULL;
+}
+
+size_t policy_key_ids(const struct policy *policy, uint16_t ids[AS_MAX_VERIFIERS * AS_MAX_TERMS])
+{
+    size_t count = 0;
+    for (size_t i = 0; i < policy->verifier_count; i++)
+        for (size_t j = 0; j < policy->verifiers[i].term_count; j++)
+            ids[count++] = policy->verifiers[i].terms[j].key_id;
+    return count;
+}
+
+struct time_text time_text(uint32_t unix_seconds)
+{
+    struct time_text result;
+    struct tm parts;
+    strftime(result.text, sizeof result.text, "%Y-%m-%dT%H:%M:%SZ",
+             gmtime_r(&(time_t){unix_seconds}, &parts));
+    return result;
+}
+
+bool complete_parties(struct policy *policy, struct error *error)
+{
+    for (struct policy_verifier *verifier = policy->verifiers;
+         verifier < policy->verifiers + policy->verifier_count; verifier++) {
+        as_put32(&verifier->voucher.vouched.expiry, policy->expiry);
+        const struct policy_verifier *first =
+            policy_verifier_with(policy, &verifier->voucher.vouched.verifier);
+        if (first != verifier && verifier->term_count)
+            return fail(error,
+                        "[verifier %s] has the key of [verifier %s], so its key ids belong there",
+                        verifier->name, first->name);
+    }
+    uint16_t ids[AS_MAX_VERIFIERS * AS_MAX_TERMS];
+    for (size_t i = 0, count = policy_key_ids(policy, ids); i < count; i++)
+        for (size_t j = 0; j < i; j++)
+            if (ids[i] == ids[j])
+                return fail(error, "key id %u is there twice; each verifier has its own", ids[i]);
+    return true;
+}

@@ -1,0 +1,25 @@
+/* What the files that read a policy's sections share. */
+#ifndef LIB_POLICY_SECTIONS_H
+#define LIB_POLICY_SECTIONS_H
+
+#include "lib/policy/policy.h"
+
+typedef void *section_opener(void *policy, const char *name, struct error *error);
+
+/* Sets the error, and returns NULL. */
+void *policy_too_many(const char *what, int limit, struct error *error);
+
+/* boots.c */
+extern const struct setting boot_settings[], pinned_boot_settings[];
+section_opener open_boot, open_launch, open_verifier_boot;
+bool close_boot(void *target, struct error *error);
+bool close_launch(void *target, struct error *error);
+bool complete_boots(struct policy *policy, struct error *error);
+
+/* parties.c */
+extern const struct setting policy_verifier_settings[], policy_filter_settings[],
+    policy_ca_settings[], policy_signature_settings[];
+section_opener open_verifier, open_filter;
+bool complete_parties(struct policy *policy, struct error *error);
+
+#endif

@@ -1,0 +1,132 @@
+"""Which machines get a token: Secure Boot, other banks, other EKs, and virtual TPMs."""
+
+import hashlib
+import struct
+
+import logs
+import pytest
+from parts import another_tpm, is_sender, outcome, reload
+
+from lab.endhost import trust
+from lab.processes import ROOT, LabError, run, wait_until
+from lab.site import ASSAYER
+
+
+def boot(site, events, log=None):
+    """The client boots, and its firmware keeps that log or this one."""
+    site.stop("agent")
+    site.daemons["tpm"] = site.tpm.restart()
+    site.tpm.tool("pcrextend", *logs.extensions(events))
+    (site.folder / "boot.log").write_bytes(logs.agile(log or events))
+
+
+def allow(site, *options):
+    section = run(ASSAYER, "boot", "good", "--eventlog", site.folder / "boot.log", *options)
+    site.edit_policy("[boot any]\nany = yes\n", section)
+    site.configure("agent", "eventlog", "boot.log")
+    site.start("ca")
+    site.start("verifier")
+
+
+def test_secure_boot_with_any_kernel_and_over_tcp(site):
+    boot(site, logs.secure_boot())
+    allow(site, "--secure-boot")
+    site.network.verifier.run("nft", "add table inet t; add chain inet t in "
+                              "{ type filter hook input priority 0; };"
+                              "add rule inet t in udp dport 7470 drop")
+    boot(site, logs.secure_boot(kernel=b"6.12"))
+    assert is_sender(outcome(site))
+    for events, log, cause in (
+            (logs.secure_boot(on=False), None, "Secure Boot is off"),
+            (logs.secure_boot(on=False), logs.secure_boot(), "does not account for its PCR 7"),
+            (logs.secure_boot(authority=b"my own"), None, "booted by the authority sha256:7="),
+            (logs.secure_boot()[:4], None, "booted by no authority")):
+        boot(site, events, log)
+        assert cause in outcome(site)
+    site.network.verifier.run("nft", "delete table inet t")
+    (site.folder / "boot.log").unlink()
+    assert "sent no event log" in outcome(site)
+
+
+def test_a_pinned_boot(site):
+    boot(site, logs.secure_boot())
+    allow(site, "--pcr", "0,4,7")
+    assert is_sender(outcome(site))
+    boot(site, logs.secure_boot(kernel=b"6.12"))
+    assert "does not allow this machine's boot" in outcome(site)
+
+
+def test_other_banks_and_sha1_only_where_it_is_allowed(site):
+    def zeros(bank):
+        return "\n".join(f"pcr = {bank}:{n}={'00' * hashlib.new(bank).digest_size}"
+                         for n in range(17))
+
+    site.edit_policy("any = yes", zeros("sha512"))  # too much for a datagram
+    site.start("ca")
+    site.start("verifier")
+    assert "has no sha512 PCR" in outcome(site)
+    site.configure("agent", "tpm", another_tpm(site, "wide", banks="sha1,sha256,sha512").tcti)
+    assert is_sender(outcome(site))
+    with pytest.raises(LabError, match="uses SHA-1, which needs 'allow-sha1 = yes'"):
+        site.edit_policy(zeros("sha512"), zeros("sha1"))
+    site.edit_policy("[site]", "[site]\nallow-sha1 = yes")
+    reload(site, "verifier")
+    assert is_sender(outcome(site))
+
+
+def test_one_kind_of_ek_counts_for_each_maker(site):
+    site.configure("ca", "ek-kind", "00001014:p256")
+    site.start("ca")
+    site.start("verifier")
+    assert "takes only this maker's p256 EK" in outcome(site)
+
+    # The TPM gets a P-256 certificate too, and its maker's issuing certificate beside it.
+    tpm, folder = site.tpm, site.scratch / "p256"
+    site.stop("agent")
+    folder.mkdir()
+    tpm.tool("createek", "-G", "ecc", "-u", folder / "ek.pub", "-c", folder / "context")
+    x, y = struct.unpack("2x32s2x32s", (folder / "ek.pub").read_bytes()[-68:])
+    run("swtpm_localca", "--type", "ek", "--tpm2", "--dir", folder, "--vmid", "lab", "--ek",
+        f"x={x.hex()},y={y.hex()},id=secp256r1", "--configfile", site.maker.folder / "localca.conf",
+        "--optsfile", site.maker.folder / "options", "--tpm-manufacturer", "id:00001014",
+        "--tpm-model", "a-chip", "--tpm-version", "id:1", "--tpm-spec-family", "2.0",
+        "--tpm-spec-level", "0", "--tpm-spec-revision", "1")
+    run("openssl", "x509", "-in", site.maker.folder / "issuercert.pem", "-outform", "der", "-out",
+        folder / "issuer")
+    (folder / "ek.cert").write_bytes((folder / "ek.cert").read_bytes() + b"\xff" * 50)
+    for index, path in (("0x1c0000a", folder / "ek.cert"), ("0x1c00100", folder / "issuer")):
+        tpm.tool("nvdefine", index, "-s", str(path.stat().st_size), "-a", "authread|authwrite")
+        tpm.tool("nvwrite", index, "-i", path)
+    site.configure("ca", "ek-roots", str(site.maker.folder / "swtpm-localca-rootca-cert.pem"))
+    site.start("ca")
+    assert is_sender(outcome(site)) and "in a TPM of" in site.daemons["ca"].output()
+
+    (site.folder / "agent.state").unlink()
+    site.configure("ca", "ek-kind", "IFX:p256, 00001014:P384")
+    site.start("ca")
+    assert is_sender(outcome(site))
+
+    # Under a root that is listed as virtual, its certificate's own word counts for nothing.
+    (site.folder / "agent.state").unlink()
+    site.configure("ca", "ek-kind", "00001014:p256")
+    site.configure("ca", "database", "other.db")
+    site.configure("ca", "virtual-roots", str(site.maker.roots()))
+    site.start("ca")
+    assert is_sender(outcome(site)) and "in a virtual TPM" in site.daemons["ca"].output()
+
+
+def test_a_virtual_tpm_earns_the_minivisor_tier_only_in_a_lab(site):
+    def refusal():
+        site.start("verifier")
+        site.stop("agent")
+        site.daemons["agent"] = site.network.client.start(
+            site.scratch / "agent.log", ROOT / "build/lab/liar", "--config",
+            site.folder / "agent.conf")
+        site.daemons["agent"].wait_for_line(": ready")
+        return wait_until(lambda: site.agent().get("problem"), "a refusal")
+
+    trust(site)
+    site.start("ca")
+    assert "does not name the MiniVisor" in refusal()  # so it got past the question of its TPM
+    site.edit_policy("lab = yes", "")
+    assert "a virtual TPM earns the minivisor tier only in a site with 'lab = yes'" in refusal()

@@ -1,0 +1,142 @@
+"""One live certificate for each TPM and site, in SQLite and in PostgreSQL."""
+
+import shutil
+import sqlite3
+import time
+from pathlib import Path
+
+import pytest
+from parts import audit, counts, is_sender, outcome, own, reload, start, variant
+
+from lab.network import VERIFIER
+from lab.processes import ROOT, LabError, run, wait_until
+from lab.site import ASSAYER
+
+POSTGRES = Path("/usr/lib/postgresql/15/bin")
+AS_NOBODY = ("setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups")
+
+
+def start_postgres(site):
+    folder = site.scratch / "postgres"
+    if not folder.exists():
+        folder.mkdir()
+        shutil.chown(folder, "nobody")
+        run(*AS_NOBODY, POSTGRES / "initdb", "--no-sync", "--auth=trust", "--username=ca", folder)
+    server = site.daemons["postgres"] = site.network.verifier.start(
+        site.scratch / "postgres.log", *AS_NOBODY, POSTGRES / "postgres", "-D", folder, "-k", folder,
+        "-c", "shared_buffers=8MB", "-c", "dynamic_shared_memory_type=mmap")
+    server.wait_for_line("ready to accept connections")
+
+
+def stop_postgres(site):
+    server = site.daemons.pop("postgres").process
+    server.send_signal(3)  # as a crash
+    server.wait()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store(site, request):
+    """The settings of a CA that uses it."""
+    if request.param == "sqlite":
+        yield {}
+        return
+    start_postgres(site)
+    yield {"database": None, "postgres": "host=127.0.0.1 user=ca dbname=postgres"}
+    stop_postgres(site)
+
+
+def test_claims_at_once_have_one_winner(site, store):
+    where = store.get("postgres") or str(site.folder / "ca.db")
+    kind = "postgres" if store else "sqlite"
+    claimants = [site.network.verifier.start(site.scratch / f"{n}.log", ROOT / "build/lab/claimant",
+                                             kind, where, str(n + 1)) for n in range(4)]
+    assert [claimant.process.wait(60) for claimant in claimants] == [0] * 4, claimants[0].output()
+    [holders] = {claimant.output() for claimant in claimants}
+    assert len(holders.split()) == 300 and len(set(holders.split())) > 1
+
+
+def test_one_identity_across_replicas_and_kill_9_and_a_fresh_one_after_it(site, store):
+    def fresh_agent_at(name):
+        for other in ("first", "second"):
+            if other in site.daemons:
+                site.daemons.pop(other).process.kill()
+        wait_until(lambda: "7471" not in site.network.verifier.run("ss", "-ltn"), "the port")
+        start(site, name, "ca", variant(site, "ca", name, certificate_lifetime="6 s", **store))
+        (site.folder / "agent.state").unlink(missing_ok=True)
+        return outcome(site)
+
+    site.start("verifier")
+    sender = fresh_agent_at("first")
+    if store:
+        stop_postgres(site)
+        start_postgres(site)
+    assert is_sender(sender) and fresh_agent_at("second") == sender
+    assert counts(site, "second")["recalled"] == 1
+    wait_until(lambda: site.agent().get("sender", sender) != sender, "a fresh identity")
+
+
+def test_a_ca_outlives_its_postgresql(site):
+    start_postgres(site)
+    config = variant(site, "ca", "ca", database=None, postgres="postgresql://ca@127.0.0.1/postgres")
+    start(site, "ca", "ca", config)
+    site.start("verifier")
+    stop_postgres(site)
+    assert "the CA's database failed" in outcome(site)
+    start_postgres(site)
+    site.wait_for_token()
+    site.network.verifier.run(POSTGRES / "psql", "-h", "127.0.0.1", "-U", "ca", "postgres", "-c",
+                              "UPDATE assayer_format SET format = 3")
+    with pytest.raises(LabError, match="PostgreSQL: it is in format 3"):
+        site.start("ca")
+    assert site.stop("ca") == 2
+    stop_postgres(site)
+
+
+def test_a_database_of_format_1_keeps_its_registrations(site):
+    site.start("ca")
+    site.start("verifier")
+    assert is_sender(outcome(site))
+    site.stop("ca")
+    with sqlite3.connect(site.folder / "ca.db") as database:
+        for column in ("flags", "sender", "last_sender"):
+            database.execute(f"ALTER TABLE registrations DROP COLUMN {column}")
+        database.execute("PRAGMA user_version = 1")
+        before = database.execute("SELECT * FROM registrations").fetchall()
+    site.start("ca")
+    (site.folder / "agent.state").unlink()
+    assert is_sender(outcome(site)) and counts(site, "ca")["recalled"] == 1
+    assert [row[:5] for row in database.execute("SELECT * FROM registrations")] == before
+    assert database.execute("PRAGMA user_version").fetchone() == (2,)
+
+
+def test_a_revoked_tpm_gets_no_new_identity_at_that_site_alone(site, store):
+    other = site.scratch / "other"
+    run(ASSAYER, "init", other, "--prefix", "192.0.2.0/24", "--rate", "1G", "--verifier", VERIFIER)
+    for path in (other / "policy.conf", site.folder / "policy.conf"):  # one CA, and one verifier
+        text = (site.folder / "policy.conf").read_text()
+        parties = text[text.index("[verifier main]"):text.index("[signature]")]
+        text = path.read_text()
+        path.write_text(text[:text.index("[verifier main]")] + parties)
+        own(site, "sign", folder=path.parent)
+    section = f"[site other]\npolicy = {other}/policy.conf\nowner = {other}/owner.pub\n"
+    start(site, "ca", "ca", variant(site, "ca", "ca", certificate_lifetime="3 s", audit="ca.audit",
+                                    **store) + section)
+    start(site, "verifier", "verifier", variant(site, "verifier", "verifier") + section +
+          f"keys = {other}/verifier.keys\n")
+    with (site.folder / "agent.conf").open("a") as config:
+        config.write(section + "state = other.state\n")
+    first = outcome(site)
+    wait_until(lambda: site.agent().get("sender", first) != first, "its next identity")
+    own(site, "revoke", "--sender", first)
+    reload(site, "ca", "verifier")
+    wait_until(lambda: "the CA refused: the site has revoked" in site.agent().get("problem", ""),
+               "the CA's refusal")
+    tokens = counts(site, "agent", "other")["tokens"]
+    wait_until(lambda: counts(site, "agent", "other")["tokens"] > tokens, "the other site's token")
+    denial = [line for line in audit(site.folder / "ca.audit") if line["decision"] == "denied"][0]
+    assert (denial["site"], denial["sender"]) == ("lab", first)
+    assert abs(denial["ms"] / 1000 - time.time()) < 60 and "peer" not in denial
+
+    site.edit_policy(f"sender = {first}", "")
+    reload(site, "ca", "verifier", "agent")
+    site.wait_for_token()

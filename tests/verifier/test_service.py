@@ -1,0 +1,139 @@
+"""Replicas, bad networks, metrics, the audit log, and the benchmark's own promises."""
+
+import json
+import re
+import select
+import socket
+import struct
+import threading
+from pathlib import Path
+
+from parts import audit, counts, is_sender, outcome, own, reload, start, start_the_filter, variant
+from prometheus_client.parser import text_string_to_metric_families
+
+from lab.load import request
+from lab.network import SERVER, VERIFIER
+from lab.processes import run, wait_until
+from lab.site import ASSAYER
+
+
+def test_replicas_behind_dns_and_tokens_that_outlive_them_all(site, own_etc):
+    replicas = {"r1": "198.51.100.11", "r2": "198.51.100.12"}
+    site.edit_policy("[verifier main]", "[verifier main]\nhost = verifiers.example")
+    site.daemons["dns"] = site.network.nat.start(
+        site.scratch / "dns.log", "dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--no-resolv",
+        "--no-hosts", "--local=/example/",
+        *(f"--host-record=verifiers.example,{address}" for address in replicas.values()))
+    site.daemons["dns"].wait_for_line("started")
+    Path("/etc/resolv.conf").unlink(missing_ok=True)
+    Path("/etc/resolv.conf").write_text("nameserver 10.0.0.1\n")
+    start_the_filter(site)
+    site.start("ca")
+    for name, address in replicas.items():
+        site.network.verifier.ip(f"address add {address}/24 dev eth0")
+        start(site, name, "verifier", variant(site, "verifier", name, listen=address))
+    wait_until(lambda: is_sender(outcome(site)) and
+               all(counts(site, name)["issued"] for name in replicas), "both to issue", seconds=60)
+    for name in ("ca", *replicas):
+        site.stop(name)
+    assert request(site.network.client, site.web, SERVER[0], give_up=20).intact
+    assert site.zone()["verdicts"]["valid"] > 3
+
+
+def test_lost_repeated_and_late_datagrams_and_a_new_replica_for_each(site):
+    ports = (7480, 7490)
+    for port in ports:
+        start(site, f"r{port}", "verifier",
+              variant(site, "verifier", f"r{port}", listen=f"{VERIFIER}:{port}",
+                      token_lifetime="2 s"))
+    site.start("ca")
+    with site.network.verifier.inside():
+        front, back = (socket.socket(type=socket.SOCK_DGRAM) for _ in range(2))
+    front.bind((VERIFIER, 7470))
+    done, answers = threading.Event(), []
+
+    def meddle():
+        """Hellos go to one replica and requests to the other, so each needs the other's cookie."""
+        seen = 0
+        while not done.is_set():
+            for ready in select.select([front, back], [], [], 0.05)[0]:
+                data, peer = ready.recvfrom(2000)
+                seen += 1
+                if ready is front:
+                    agent = peer
+                    for _ in range(2 if seen % 5 else 0):
+                        back.sendto(data, (VERIFIER, ports[data[5] == 3]))
+                elif seen % 7:
+                    answers.append(data)
+                    for answer in answers[-12:]:  # earlier exchanges' come first
+                        front.sendto(answer, agent)
+
+    meddler = threading.Thread(target=meddle)
+    meddler.start()
+    try:
+        site.start("agent")
+        wait_until(lambda: site.agent()["tokens"] >= 4, "four tokens")
+    finally:
+        done.set()
+        meddler.join()
+    assert counts(site, "r7480")["issued"] == counts(site, "r7490")["challenged"] == 0
+
+
+def scrape(site, port):
+    text = site.network.verifier.run("curl", "--silent", "--noproxy", "*",
+                                     f"http://127.0.0.1:{port}/metrics")
+    return {sample.labels.get("outcome", sample.name): sample.value
+            for family in text_string_to_metric_families(text) for sample in family.samples}
+
+
+def test_metrics_and_the_audit_log(site):
+    for name, port in (("verifier", 9001), ("ca", 9002)):
+        site.configure(name, "metrics", f"127.0.0.1:{port}")
+        site.configure(name, "audit", f"{name}.audit")
+        site.start(name)
+    sender = outcome(site)
+    expiry = int(run("date", "+%s", "--date", site.agent()["token-expires"]))
+    site.stop("agent")
+    old = (site.folder / "policy.conf").read_text()
+    own(site, "revoke", "--sender", sender)
+    reload(site, "verifier")
+    (site.folder / "policy.conf").write_text(old)
+    assert "revoked" in outcome(site)
+    site.stop("agent")
+
+    issued, refused, *_ = lines = audit(site.folder / "verifier.audit")
+    assert issued.pop("ms") <= refused["ms"] and issued.pop("peer").startswith("203.0.113.2:")
+    assert issued == {"site": "lab", "decision": "issued", "sender": sender, "tier": "process",
+                      "key-id": 1, "expiry": expiry, "reason": "its evidence meets the policy"}
+    assert (refused["decision"], refused["sender"]) == ("refused", sender)
+    assert refused["reason"] == "the site has revoked this sender"
+    [certified] = audit(site.folder / "ca.audit")
+    assert (certified["decision"], certified["sender"]) == ("certified", sender)
+    assert (site.folder / "ca.audit").stat().st_mode & 0o777 == 0o600
+    metrics = scrape(site, 9001)
+    assert (metrics["issued"], metrics["refused"]) == (1, len(lines) - 1)
+    assert metrics["assayer_policy_serial"] == 2 and scrape(site, 9002)["certified"] == 1
+
+    site.configure("verifier", "audit", "/dev/full")
+    site.start("verifier")
+    assert is_sender(outcome(site)) and scrape(site, 9001)["assayer_audit_failures_total"] == 1
+
+
+def test_a_stream_that_is_too_long_or_out_of_turn_is_closed(site):
+    site.start("verifier")
+    owner = re.search(r"owner=(\w+)", run(ASSAYER, "records", "a.example", "--policy",
+                                          site.folder / "policy.conf"))[1]
+    hello = struct.pack(">I", 64) + b"ASYV\1\1" + bytes.fromhex(owner) + bytes(26)
+    for message, size in ((hello, 54), (hello * 2, 0), (struct.pack(">I", 64001), 0), (bytes(4), 0)):
+        with site.network.verifier.inside():
+            stream = socket.create_connection((VERIFIER, 7470), timeout=10)
+        with stream:
+            stream.sendall(message)
+            assert len(stream.recv(100)) == size
+
+
+def test_the_benchmark_serves_every_client_and_amplifies_nothing():
+    lines = run(ASSAYER, "bench", "verifier", "--json", "--clients", "400").splitlines()
+    pace, burst, flood = map(json.loads, lines)
+    assert all(line["served"] == line["asked"] >= 400 for line in (pace, burst, flood))
+    assert flood["answers"] > 1000 and flood["larger_answers"] == 0

@@ -1,0 +1,56 @@
+#include <unistd.h>
+
+#include "lib/base/hex.h"
+#include "lib/enrol/enrol.h"
+#include "verifier/token/application.h"
+#include "verifier/token/sealed_key.h"
+
+static bool write_evidence(struct tpm *tpm, const struct policy *policy,
+                           const struct application *application, struct selection pcrs,
+                           struct writer *out, struct error *error)
+{
+    struct identity identity;
+    if (!enrol(tpm, policy, &identity, error))
+        return fail_in(error, "cannot enrol");
+    struct as_hash nonce = application_nonce(policy, application);
+    write_span(out, SPAN_OF(*application));
+    write_field(out, (struct span){identity.certificate, identity.certificate_size});
+    struct tpm_key ak;
+    bool ok = tpm_load_ak(tpm, &policy->site, &identity.seed, &ak, error) &&
+              tpm_quote(tpm, &ak, &nonce, pcrs, out, error);
+    tpm_unload(tpm, &ak);
+    return ok;
+}
+
+bool application_make(const struct policy *policy, const struct invitation *invitation,
+                      const char *tcti, const char *key_path, struct error *error)
+{
+    struct selection pcrs = {policy->verifier_boots.bank, policy->verifier_boots.mask};
+    struct tpm tpm;
+    if (!pcrs.mask)
+        return fail(error,
+                    "the policy has no [verifier-boot]; `assayer boot --verifier` makes one");
+    if (access(key_path, F_OK) == 0)
+        return fail(error, "%s exists, and each application needs a new key; move it away",
+                    key_path);
+    if (!tpm_open(&tpm, tcti, error))
+        return false;
+    EVP_PKEY *key = key_generate();
+    uint8_t bytes[MAX_APPLICATION];
+    char digits[2 * sizeof bytes + 1];
+    struct writer out = WRITER_ON(bytes);
+    /* PCRs only move on. Sealed first, the key is bound to no later state than the one that is
+     * quoted. */
+    bool is_sealed = identity_key_seal(key_path, key, &tpm, pcrs, error);
+    bool ok = is_sealed &&
+              write_evidence(&tpm, policy, &(struct application){*invitation, key_public(key)},
+                             pcrs, &out, error);
+    if (ok)
+        printf(APPLICATION_HEADING "%s\n", hex_encode(digits, bytes, out.size));
+    ok = ok && (fflush(stdout) == 0 || fail_errno(error, "cannot write the application"));
+    if (is_sealed && !ok)
+        unlink(key_path);
+    EVP_PKEY_free(key);
+    tpm_close(&tpm);
+    return ok;
+}

@@ -1,0 +1,75 @@
+/* The verifier's UDP port. */
+#include <unistd.h>
+
+#include <linux/filter.h>
+
+#include "lib/base/clock.h"
+#include "verifier/token/verifier.h"
+
+enum {
+    BURST = 32,
+    UDP_HEADER = 8,
+    /* The kernel doubles this. It then holds what takes less time than an agent waits to ask again.
+     */
+    QUEUE_BYTES = 512 << 10,
+};
+
+int datagrams_bind(const struct endpoint *address, struct error *error)
+{
+    /* The kernel drops junk before it takes room in the queue. */
+    static struct sock_filter has_magic[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, UDP_HEADER),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AS_ATTEST_MAGIC, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
+        BPF_STMT(BPF_RET | BPF_K, 0),
+    };
+    struct sock_fprog filter = {AS_COUNT(has_magic), has_magic};
+    int fd = endpoint_bind(address, SOCK_DGRAM, error), size = QUEUE_BYTES;
+    if (fd < 0)
+        return -1;
+    setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter);
+    if (setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof size) < 0)
+        setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &size, sizeof size);
+    return fd;
+}
+
+struct letter {
+    struct socket_address peer;
+    struct iovec part;
+    uint8_t bytes[AS_MAX_DATAGRAM];
+};
+
+static struct msghdr header_of(struct letter *letter, size_t size)
+{
+    letter->part = (struct iovec){letter->bytes, size};
+    return (struct msghdr){&letter->peer.any, letter->peer.size, &letter->part, .msg_iovlen = 1};
+}
+
+/* One burst a turn, so that a flood cannot keep a signal or a command waiting. */
+void datagrams_serve(evutil_socket_t fd, short events, void *context)
+{
+    (void)events;
+    struct verifier *verifier = context;
+    struct letter questions[BURST], answers[BURST];
+    struct mmsghdr in[BURST], out[BURST];
+    for (size_t i = 0; i < BURST; i++) {
+        questions[i].peer.size = sizeof questions[i].peer.ipv6;
+        in[i].msg_hdr = header_of(&questions[i], AS_MAX_DATAGRAM);
+    }
+    int count = recvmmsg(fd, in, BURST, 0, NULL), answered = 0;
+    for (int i = 0; i < count; i++) {
+        struct letter *question = &questions[i], *answer = &answers[answered];
+        struct served *site = verifier_site_of(verifier, question->bytes, in[i].msg_len);
+        struct endpoint peer = endpoint_from_socket(&question->peer.any);
+        size_t size = site ? issuer_answer(&site->issuer, &peer, question->bytes, in[i].msg_len,
+                                           clock_unix_ms(), answer->bytes)
+                           : 0;
+        answer->peer = question->peer;
+        if (size)
+            out[answered++].msg_hdr = header_of(answer, size);
+    }
+    journal_flush(&verifier->service.journal);
+    /* One that cannot be sent is passed over, and its agent asks again. */
+    for (int done = 0, sent; done<answered; done += sent> 0 ? sent : 1)
+        sent = sendmmsg(fd, out + done, (unsigned)(answered - done), 0);
+}

@@ -1,0 +1,131 @@
+/* verifier.conf, and the files that it names. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/log.h"
+#include "lib/config/ini.h"
+#include "lib/policy/defaults.h"
+#include "verifier/token/sealed_key.h"
+#include "verifier/token/verifier.h"
+
+#define AT(field) offsetof(struct verifier_config, field)
+static const struct setting verifier_settings[] = {
+    {"listen", value_verifier_address, AT(listen), .flags = REQUIRED},
+    {"identity", value_text, AT(identity), .flags = PATH},
+    {"tpm", value_text, AT(tpm), .flags = 0},
+    {"token-lifetime", value_lifetime, AT(token_ms), .flags = 0},
+    SERVICE_SETTINGS,
+    {0}};
+static const struct setting site_settings[] = {
+    SITE_POLICY, SITE_FILE(keys, 0), SITE_FILE(identity, 0), {0}};
+static const struct section_kind sections[] = {
+    {"verifier", verifier_settings, .required = true},
+    {"site", site_settings, site_open, .named = true, .required = true},
+    {0}};
+
+const char *verifier_identity_path(const struct verifier *verifier, size_t site)
+{
+    const char *own = verifier->config.service.sites.items[site].identity;
+    return *own ? own : verifier->config.identity;
+}
+
+bool verifier_read_config(struct verifier *verifier, const char *path, struct error *error)
+{
+    struct verifier_config *config = &verifier->config;
+    *config = (struct verifier_config){
+        .service.user = "nobody", .tpm = DEFAULT_TPM, .token_ms = MS_PER_SECOND * 60 * 60};
+    if (!ini_read_file(path, sections, config, error))
+        return false;
+    for (size_t i = 0; i < config->service.sites.count; i++)
+        if (!*verifier_identity_path(verifier, i))
+            return fail(error, "%s: [verifier] needs 'identity', or each [site] its own", path);
+    return true;
+}
+
+bool verifier_reload_site(void *context, size_t number, struct error *error)
+{
+    struct verifier *verifier = context;
+    struct served *site = &verifier->sites[number];
+    struct contents text;
+    struct policy *policy = site_reload_policy(&verifier->config.service.sites.items[number],
+                                               site->policy, &text, error);
+    if (!policy || !issuer_set_policy(&site->issuer, policy, error)) {
+        policy_free(policy);
+        contents_free(&text);
+        return false;
+    }
+    if (site->policy && site->policy->serial != policy->serial)
+        log_info("%s: has policy %" PRIu64 "%s", site->issuer.name, policy->serial,
+                 site->issuer.entry ? "" : ", which withdraws this verifier");
+    policy_free(site->policy);
+    site->policy = policy;
+    if (site->text)
+        evbuffer_free(site->text);
+    site->text = evbuffer_new();
+    crypto_require(site->text && evbuffer_add(site->text, text.data, text.size) == 0,
+                   "keeping a policy");
+    contents_free(&text);
+    return true;
+}
+
+static bool load_site(struct verifier *verifier, size_t number, struct error *error)
+{
+    const struct site_config *files = &verifier->config.service.sites.items[number];
+    const char *identity = verifier_identity_path(verifier, number);
+    struct served *site = &verifier->sites[number];
+    struct keyring *filed = &site->filed_keys;
+    if (files->keys[0] && !keyring_load(filed, files->keys, error))
+        return false;
+    site->issuer =
+        (struct issuer){files->name, identity_key_load(identity, verifier->config.tpm, error),
+                        filed->count ? &filed->keys[filed->count - 1] : NULL, /* the newest */
+                        (uint32_t)(verifier->config.token_ms / MS_PER_SECOND),
+                        .journal = &verifier->service.journal};
+    if (!site->issuer.identity || !verifier_reload_site(verifier, number, error))
+        return false;
+    if (!site->issuer.entry)
+        return fail(error, "%s: no [verifier] in the policy has this identity's key", identity);
+    for (size_t i = 0; i < number; i++)
+        if (span_equal(SPAN_OF(verifier->sites[i].policy->site), SPAN_OF(site->policy->site)))
+            return fail(error, "the sites %s and %s have one owner key",
+                        verifier->sites[i].issuer.name, files->name);
+    return issuer_key(&site->issuer, UINT32_MAX, error) || fail_in(error, "site %s", files->name);
+}
+
+bool verifier_load_sites(struct verifier *verifier, struct error *error)
+{
+    verifier->sites = must_allocate(verifier->config.service.sites.count, sizeof *verifier->sites);
+    for (size_t i = 0; i < verifier->config.service.sites.count; i++)
+        if (!load_site(verifier, i, error))
+            return false;
+    return true;
+}
+
+struct served *verifier_site_of(struct verifier *verifier, const uint8_t *message, size_t size)
+{
+    const uint8_t *named = message + sizeof(struct as_attest_header);
+    if (as_attest_type_of(message, size) &&
+        size >= sizeof(struct as_attest_header) + sizeof(struct as_hash))
+        for (size_t i = 0; i < verifier->config.service.sites.count; i++)
+            if (memcmp(named, &verifier->sites[i].policy->site, sizeof(struct as_hash)) == 0)
+                return &verifier->sites[i];
+    verifier->service.strangers++;
+    return NULL;
+}
+
+void verifier_free(struct verifier *verifier)
+{
+    for (size_t i = 0; verifier->sites && i < verifier->config.service.sites.count; i++) {
+        struct served *site = &verifier->sites[i];
+        issuer_stop(&site->issuer);
+        EVP_PKEY_free(site->issuer.identity);
+        keyring_free(&site->filed_keys);
+        if (site->text)
+            evbuffer_free(site->text);
+        policy_free(site->policy);
+    }
+    free(verifier->sites);
+    free(verifier->config.service.sites.items);
+}

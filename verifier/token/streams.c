@@ -1,0 +1,78 @@
+/* The verifier's TCP port: for the policy, and for evidence that fits no datagram. */
+#include <event2/buffer.h>
+
+#include "lib/base/clock.h"
+#include "verifier/token/verifier.h"
+
+/* `rest` may be NULL. */
+static void send_message(struct guest *guest, struct span start, struct evbuffer *rest)
+{
+    struct evbuffer *output = bufferevent_get_output(guest->stream);
+    as_be32 size;
+    as_put32(&size, (uint32_t)(start.size + (rest ? evbuffer_get_length(rest) : 0)));
+    evbuffer_add(output, &size, sizeof size);
+    evbuffer_add(output, start.data, start.size);
+    if (rest)
+        evbuffer_add_buffer_reference(output, rest);
+}
+
+/* One who names a site that is not here gets the first, and so learns whose verifier this is. */
+static void send_policy(struct verifier *verifier, struct guest *guest,
+                        const struct as_policy_request *request)
+{
+    const struct served *site = verifier->sites;
+    bool has_it = false;
+    for (size_t i = 0; i < verifier->config.service.sites.count; i++) {
+        if (span_equal(SPAN_OF(request->site), SPAN_OF(verifier->sites[i].policy->site))) {
+            site = &verifier->sites[i];
+            has_it = as_get64(&request->serial) >= site->policy->serial;
+        }
+    }
+    struct as_attest_header header = as_attest_header_for(AS_POLICY);
+    send_message(guest, SPAN_OF(header), has_it ? NULL : site->text);
+    guest->is_served = true;
+}
+
+/* False if it deserves no answer. */
+static bool answer(struct verifier *verifier, struct guest *guest, uint8_t *message, size_t size)
+{
+    uint8_t type = as_attest_type_of(message, size), reply[AS_MAX_DATAGRAM];
+    if (type == AS_POLICY_REQUEST && size == sizeof(struct as_policy_request)) {
+        send_policy(verifier, guest, (const struct as_policy_request *)message);
+        return true;
+    }
+    struct served *site = verifier_site_of(verifier, message, size);
+    size = site ? issuer_answer(&site->issuer, &guest->peer, message, size, clock_unix_ms(), reply)
+                : 0;
+    journal_flush(&verifier->service.journal);
+    if (size)
+        send_message(guest, (struct span){reply, size}, NULL);
+    guest->is_served = type != AS_HELLO;
+    return size > 0;
+}
+
+static void on_input(void *verifier, struct guest *guest)
+{
+    struct evbuffer *input = bufferevent_get_input(guest->stream);
+    as_be32 field;
+    if (evbuffer_copyout(input, &field, sizeof field) < (ssize_t)sizeof field)
+        return;
+    size_t size = as_get32(&field);
+    if (size <= AS_MAX_STREAMED && evbuffer_get_length(input) < sizeof field + size)
+        return;
+    /* One who sends on without reading would pile answers up. */
+    bool is_in_turn = size <= AS_MAX_STREAMED &&
+                      evbuffer_get_length(input) == sizeof field + size &&
+                      evbuffer_get_length(bufferevent_get_output(guest->stream)) == 0;
+    if (is_in_turn && answer(verifier, guest, evbuffer_pullup(input, -1) + sizeof field, size))
+        evbuffer_drain(input, sizeof field + size);
+    else
+        lobby_dismiss(guest);
+}
+
+bool streams_start(struct verifier *verifier, struct error *error)
+{
+    verifier->lobby = (struct lobby){on_input, .context = verifier};
+    int fd = endpoint_bind(&verifier->config.listen, SOCK_STREAM, error);
+    return fd >= 0 && lobby_open(&verifier->lobby, verifier->service.loop, fd, error);
+}

@@ -1,0 +1,46 @@
+/* The running verifier. */
+#ifndef VERIFIER_TOKEN_VERIFIER_H
+#define VERIFIER_TOKEN_VERIFIER_H
+
+#include "lib/daemon/lobby.h"
+#include "lib/daemon/service.h"
+#include "verifier/token/issuer.h"
+
+struct verifier_config {
+    struct service_config service;
+    struct endpoint listen;
+    char identity[PATH_MAX], tpm[PATH_MAX];
+    uint64_t token_ms;
+};
+
+struct served {
+    struct issuer issuer;
+    struct policy *policy;
+    struct evbuffer *text; /* of that; connections share it, and may outlast it */
+    struct keyring filed_keys;
+};
+
+struct verifier {
+    struct verifier_config config;
+    struct served *sites; /* as in the config */
+    struct service service;
+    struct lobby lobby;
+};
+
+/* sites.c */
+bool verifier_read_config(struct verifier *verifier, const char *path, struct error *error);
+const char *verifier_identity_path(const struct verifier *verifier, size_t site);
+bool verifier_load_sites(struct verifier *verifier, struct error *error);
+bool verifier_reload_site(void *verifier, size_t site, struct error *error);
+/* The site that a message names after its header; with none, it counts a stranger. */
+struct served *verifier_site_of(struct verifier *verifier, const uint8_t *message, size_t size);
+void verifier_free(struct verifier *verifier);
+
+/* datagrams.c */
+int datagrams_bind(const struct endpoint *address, struct error *error);
+void datagrams_serve(evutil_socket_t fd, short events, void *verifier);
+
+/* streams.c */
+bool streams_start(struct verifier *verifier, struct error *error);
+
+#endif
