@@ -23,8 +23,8 @@ def start_postgres(site):
         shutil.chown(folder, "nobody")
         run(*AS_NOBODY, POSTGRES / "initdb", "--no-sync", "--auth=trust", "--username=ca", folder)
     server = site.daemons["postgres"] = site.network.verifier.start(
-        site.scratch / "postgres.log", *AS_NOBODY, POSTGRES / "postgres", "-D", folder, "-k", folder,
-        "-c", "shared_buffers=8MB", "-c", "dynamic_shared_memory_type=mmap")
+        site.scratch / "postgres.log", *AS_NOBODY, POSTGRES / "postgres", "-D", folder,
+        "-k", folder, "-c", "shared_buffers=8MB", "-c", "dynamic_shared_memory_type=mmap")
     server.wait_for_line("ready to accept connections")
 
 

@@ -63,7 +63,8 @@ def test_values_and_logs_that_the_quote_does_not_vouch_for(assayer, tpm, tmp_pat
             (good + f"sha256:9={64 * '0'}", 1, "sha256:9 is given, and the quote does not cover"),
             (good.split("\n", 1)[1], 1, "sha256:0 is quoted, and no value"),
             (logs.replayed(logs.secure_boot(on=False)), 1, "not those that were quoted"),
-            (good + good, 2, "pcrs:4: PCR 0 is there twice"), ("sha256:0=12", 2, "pcrs:1: expected"),
+            (good + good, 2, "pcrs:4: PCR 0 is there twice"),
+            ("sha256:0=12", 2, "pcrs:1: expected"),
             ("\ufeff" + good.upper().replace("\n", " \r\n").replace("=", " = 0x"), 0, "")):
         (tmp_path / "pcrs").write_text(text)
         assert cause in assayer(*words, status=status).stderr
@@ -96,7 +97,8 @@ def test_a_log_cannot_lie_about_secure_boot(assayer, tmp_path):
     firmware, on, dbx, separator, authority, _ = logs.secure_boot()
     off = logs.secure_boot(on=False)[1]
     for events, cause in (
-            ([off, dbx, separator], "is off"), ([(*on, off[2]), separator], "not what was measured"),
+            ([off, dbx, separator], "is off"),
+            ([(*on, off[2]), separator], "not what was measured"),
             ([dbx, separator, on], "did not log"), ([on, dbx], "did not log"),
             ([(7, 1, logs.variable("SecureBoot", b"\1", bytes(16))), separator], "did not log"),
             ([on, (7, logs.SETTING, b"UEFI Debug Mode"), separator], "other than its Secure Boot")):
@@ -126,7 +128,8 @@ def test_certificates_as_chips_store_them(assayer, tpm, tmp_path):
     assayer("ek", "--roots", other.roots(), "--intermediates", root, path, status=1)
     assert "out of date" in assayer("ek", "--roots", root, "--at", "2001-01-01", path,
                                     status=1).stderr
-    assert "not a day" in assayer("ek", "--roots", root, "--at", "2030-02-30", path, status=2).stderr
+    assert "not a day" in assayer("ek", "--roots", root, "--at", "2030-02-30", path,
+                                  status=2).stderr
     assert "not for an endorsement key" in assayer("ek", "--roots", root, issuer, status=1).stderr
     path.write_bytes(der[:200])
     assert "not X.509" in assayer("ek", "--roots", root, path, status=2).stderr

@@ -23,7 +23,8 @@ def boot(machine, change="true"):
     machine.write("verifier.conf", CONFIG)
     machine.run(f"mount -t securityfs none /sys/kernel/security && {change} && "
                 "chown 777 /bin/assayer-verifier && "
-                "echo 'measure func=BPRM_CHECK fowner=777 pcr=13' > /sys/kernel/security/ima/policy")
+                "echo 'measure func=BPRM_CHECK fowner=777 pcr=13' >"
+                "/sys/kernel/security/ima/policy")
 
 
 @pytest.mark.long

@@ -254,7 +254,8 @@ def test_an_older_or_forged_policy_is_refused_from_the_web_and_from_a_file(site)
     follow_the_web_server(site)
     daemons = [site.start(name) for name in ("ca", "verifier", "agent")]
     for text, cause in ((old, "older than the policy at hand"), ("<html>", "has signed"),
-                        (None, "error: 404"), (new.replace("serial = 2", "serial = 9"), "has signed")):
+                        (None, "error: 404"),
+                        (new.replace("serial = 2", "serial = 9"), "has signed")):
         seen = daemons[1].output().count(cause)
         publish(site, text) if text else (site.web.root / "policy.conf").unlink()
         wait_until(lambda: daemons[1].output().count(cause) > seen, cause)

@@ -124,7 +124,8 @@ def test_a_stream_that_is_too_long_or_out_of_turn_is_closed(site):
     owner = re.search(r"owner=(\w+)", run(ASSAYER, "records", "a.example", "--policy",
                                           site.folder / "policy.conf"))[1]
     hello = struct.pack(">I", 64) + b"ASYV\1\1" + bytes.fromhex(owner) + bytes(26)
-    for message, size in ((hello, 54), (hello * 2, 0), (struct.pack(">I", 64001), 0), (bytes(4), 0)):
+    for message, size in ((hello, 54), (hello * 2, 0), (struct.pack(">I", 64001), 0),
+                          (bytes(4), 0)):
         with site.network.verifier.inside():
             stream = socket.create_connection((VERIFIER, 7470), timeout=10)
         with stream:
