@@ -71,8 +71,10 @@ static bool read_machine(const struct options *options, struct pcrs *pcrs,
                                     (!options->is_secure ||
                                      file_read(EVENTLOG_PATH, EVENTLOG_MAX_SIZE, &log, error));
     if (ok && wanted & ~bank->mask)
-        ok = fail(error, "the event log does not extend %s:%d", bank_facts[options->bank].name,
-                  __builtin_ctz(wanted & ~bank->mask));
+        ok = fail(error,
+                  "the event log does not extend %s:%d; `assayer eventlog` shows what it does, for "
+                  "--bank and --pcr",
+                  bank_facts[options->bank].name, __builtin_ctz(wanted & ~bank->mask));
     if (ok && options->is_secure)
         ok = secure_boot_read(contents_span(&log), options->bank, &replayed, authorities, error) &&
              (span_equal(SPAN_OF(replayed), SPAN_OF(bank->values[SECURE_BOOT_PCR])) ||

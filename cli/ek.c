@@ -59,7 +59,7 @@ static int judge(const struct options *options, const struct ek_trust *trust, st
         return report(&error, ek_is_certificate(stored) ? EXIT_REJECTED : EXIT_UNUSABLE);
     printf("The EK certificate is good.\nkind: %s\nmaker: %s\nvirtual: %s\n",
            ek.kind == EK_OTHER ? "other, which no CA enrols" : ek_kind_names[ek.kind],
-           ek.maker[0] ? ek.maker : "not named", ek.is_virtual ? "yes" : "not by its own word");
+           ek.maker[0] ? ek.maker : "not named", ek.is_virtual ? "yes" : "it does not say so");
     EVP_PKEY_free(ek.key);
     return EXIT_DONE;
 }

@@ -257,7 +257,7 @@ int command_init(int argc, char **argv)
            "  the verifier   verifier.conf, verifier.key, verifier.keys\n"
            "  the CA         ca.conf, ca.key, ek-roots.pem\n"
            "  the filter     filter.conf, verifier.keys\n"
-           "Only `assayer sign` needs owner.key, so keep it offline.\n"
+           "Only the commands that sign need owner.key, so keep it offline.\n"
            "An endhost runs `assayer join %s`, or else takes agent.conf.\n"
            "`assayer records` lets it join by a name in DNS.\n",
            options.name, options.folder, endpoint_text(&options.verifier).text);

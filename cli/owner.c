@@ -20,15 +20,38 @@ static struct path secrets_path(const struct owner *owner)
     return path;
 }
 
+static bool load_secrets(struct owner *owner, struct error *error)
+{
+    struct path path = secrets_path(owner);
+    bool is_missing = access(path.text, F_OK) < 0 && errno == ENOENT;
+    if (!is_missing && !keyring_load(&owner->secrets, path.text, error))
+        return false;
+    uint16_t ids[AS_MAX_VERIFIERS * AS_MAX_TERMS];
+    for (size_t i = 0, count = policy_key_ids(owner->policy, ids); !owner->drops_keys && i < count;
+         i++)
+        if (!keyring_find(&owner->secrets, ids[i]))
+            return fail(error,
+                        "%s is missing, or lacks key %u; put it back, or start afresh with "
+                        "`assayer rotate --leaked`",
+                        path.text, ids[i]);
+    return true;
+}
+
 bool owner_open(struct owner *owner, struct error *error)
 {
     owner->key = key_load_private(owner->key_path, error);
     if (!owner->key || !file_read_text(owner->policy_path, &owner->text, error))
         return false;
     owner->policy = policy_parse(owner->policy_path, owner->text.data, error);
-    struct path secrets = secrets_path(owner);
-    return owner->policy && ((access(secrets.text, F_OK) < 0 && errno == ENOENT) ||
-                             keyring_load(&owner->secrets, secrets.text, error));
+    if (!owner->policy)
+        return false;
+    struct as_public_key given = key_public(owner->key);
+    if (owner->policy->serial && !span_equal(SPAN_OF(given), SPAN_OF(owner->policy->owner)))
+        return fail(error,
+                    "%s belongs to another owner key than %s. Is --key right? Or to make it a new "
+                    "site's, delete its [signature] section first",
+                    owner->policy_path, owner->key_path);
+    return load_secrets(owner, error);
 }
 
 bool owner_new_key_id(struct owner *owner, uint16_t *id, struct error *error)
@@ -92,6 +115,7 @@ void owner_edit(struct owner *owner, const char *kind, const char *name, const c
     }
     contents_free(&owner->text);
     owner->text = edited;
+    owner->is_edited = true;
 }
 
 /* The secrets are stored first, so that no policy names a key that is lost. */
@@ -100,9 +124,11 @@ static bool sign(const struct owner *owner, struct error *error)
     uint64_t expiry = clock_unix_seconds() + owner->valid_ms / MS_PER_SECOND;
     if (owner->valid_ms < MS_PER_SECOND || expiry > UINT32_MAX)
         return fail(error, "--valid must be at least a second, and end before the year 2106");
-    uint16_t ids[AS_MAX_VERIFIERS * AS_MAX_TERMS];
-    if (!owner->secrets.count && policy_key_ids(owner->policy, ids))
-        return fail(error, "the policy names key ids, and %s is missing", secrets_path(owner).text);
+    const struct boot_list *boots = &owner->policy->boots;
+    for (size_t i = 0; boots->count > 1 && i < boots->count; i++)
+        if (boots->items[i].any)
+            log_warning("[boot %s] allows every boot, so the others rule nothing out",
+                        boots->items[i].name);
     return (!owner->has_new_secret ||
             keyring_save(&owner->secrets, secrets_path(owner).text, error)) &&
            policy_sign(owner->policy_path, owner->text.data, owner->key, &owner->secrets,
@@ -119,7 +145,10 @@ int owner_finish(struct owner *owner, bool ok, struct error *error)
     if (!ok)
         return report(error, EXIT_UNUSABLE);
     printf("Signed %s. Put it at the site's url; or else give it to each part, and reload them.\n"
-           "If its prefixes or ports have changed, install the stripper again.\n",
-           owner->policy_path);
+           "%s",
+           owner->policy_path,
+           owner->is_edited
+               ? ""
+               : "If its prefixes or ports have changed, install the stripper again.\n");
     return EXIT_DONE;
 }

@@ -10,12 +10,13 @@ struct owner {
     /* From the command line. */
     char key_path[PATH_MAX], policy_path[PATH_MAX];
     uint64_t valid_ms;
+    bool drops_keys; /* all that the policy names, so their secrets may be lost */
 
     EVP_PKEY *key;
     struct contents text;
     struct policy *policy;  /* as it was read */
     struct keyring secrets; /* of every key id that it has given out; kept beside its key */
-    bool has_new_secret;
+    bool has_new_secret, is_edited;
 };
 
 /* Rows for a table of settings, whose target begins with a struct owner. */

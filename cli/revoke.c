@@ -49,9 +49,7 @@ static bool withdraw(struct owner *owner, const char *name, struct error *error)
         if (span_equal(SPAN_OF(other->voucher.vouched.verifier),
                        SPAN_OF(named->voucher.vouched.verifier)))
             owner_edit(owner, "verifier", other->name, NULL, NULL);
-    if (named->term_count == 0)
-        puts("It has no key id in the policy, so take its key out of each filter's file of keys "
-             "too.");
+    puts("If it ever had a key from a `keys` file, take that out of each filter's by hand.");
     return true;
 }
 

@@ -16,6 +16,8 @@ static const struct setting settings[] = {
      "when the new keys come into use; every filter must have the policy by then (1 h)"},
     {"overlap", value_lifetime, offsetof(struct options, overlap_ms), 0, "TIME",
      "keys that went out of use so long ago are dropped; at least `token-lifetime` (24 h)"},
+    {"leaked", value_flag, offsetof(struct options, owner.drops_keys), 0, NULL,
+     "drop all old keys at once; tokens count as plain until their agents renew"},
     {0}};
 
 static const struct usage usage = {
@@ -37,17 +39,23 @@ static bool rotate(struct options *options, const struct policy_verifier *verifi
                    struct error *error)
 {
     uint32_t now = clock_unix_seconds();
+    uint32_t from =
+        options->owner.drops_keys ? now : now + (uint32_t)(options->lead_ms / MS_PER_SECOND);
     struct term terms[AS_MAX_TERMS + 1];
     size_t count = 0;
     for (const struct term *term = verifier->terms; term < verifier->terms + verifier->term_count;
          term++)
-        if (!is_spent(verifier, term, now - options->overlap_ms / MS_PER_SECOND))
+        /* One that would begin after the new one would take over from it. */
+        if (!options->owner.drops_keys && term->from <= from &&
+            !is_spent(verifier, term, now - options->overlap_ms / MS_PER_SECOND))
             terms[count++] = *term;
     if (count == AS_MAX_TERMS)
-        return fail(error, "[verifier %s] has %d keys that may be in use; wait, or lower --overlap",
-                    verifier->name, AS_MAX_TERMS);
+        return fail(
+            error,
+            "[verifier %s] has %d keys that may be in use; wait until --overlap has passed for one",
+            verifier->name, AS_MAX_TERMS);
     struct term *fresh = &terms[count++];
-    fresh->from = now + (uint32_t)(options->lead_ms / MS_PER_SECOND);
+    fresh->from = from;
     if (!owner_new_key_id(&options->owner, &fresh->key_id, error))
         return false;
     char lines[AS_MAX_TERMS * 64] = "", *end = lines;
@@ -63,7 +71,7 @@ static bool rotate(struct options *options, const struct policy_verifier *verifi
 int command_rotate(int argc, char **argv)
 {
     static struct options options = {OWNER_DEFAULTS, MS_PER_SECOND * 60 * 60,
-                                     MS_PER_SECOND * 24 * 60 * 60};
+                                     .overlap_ms = MS_PER_SECOND * 24 * 60 * 60};
     arguments_parse(&usage, argc, argv, &options);
     struct error error;
     bool ok = owner_open(&options.owner, &error);
@@ -76,5 +84,7 @@ int command_rotate(int argc, char **argv)
             verifier) /* and not a second address */
             ok = rotate(&options, verifier, &error);
     }
+    if (ok && options.owner.drops_keys)
+        puts("Keys in a filter's `keys` file are not the policy's; take those out by hand.");
     return owner_finish(&options.owner, ok, &error);
 }

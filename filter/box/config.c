@@ -143,7 +143,7 @@ static struct policy *load_policy(const struct site_config *site, const struct b
         if (strcmp(site->name, last->sites.items[i].name) == 0)
             running = last->sources[i].policy;
     struct contents text;
-    struct policy *policy = site_reload_policy(site, running, &text, error);
+    struct policy *policy = site_reload_policy(site, running, false, &text, error);
     contents_free(&text);
     return policy;
 }

@@ -59,7 +59,7 @@ static bool download(const char *url, struct contents *text, struct error *error
     return fail(error, "%.*s", (int)strcspn(said, "\n"), said);
 }
 
-/* `stored` may be NULL. Whether it has expired is the daemon's to judge. */
+/* `stored` may be NULL. If that seems to have expired too, the clock may be what is wrong. */
 static bool fetch(const struct site_config *site, const struct policy *stored, struct error *error)
 {
     struct as_public_key owner;
@@ -70,6 +70,13 @@ static bool fetch(const struct site_config *site, const struct policy *stored, s
     struct policy *policy = ok ? policy_parse("it", text.data, error) : NULL;
     ok = policy && (!stored || policy->serial >= stored->serial ||
                     fail(error, "it is older than the policy at hand"));
+    ok = ok && (!stored || policy->serial > stored->serial ||
+                span_equal(SPAN_OF(policy->signature), SPAN_OF(stored->signature)) ||
+                fail(error,
+                     "it differs from the policy at hand, and has the same serial; sign it again"));
+    uint32_t now = clock_unix_seconds();
+    ok = ok && (!stored || stored->expiry <= now || policy->expiry > now ||
+                fail(error, "it has expired"));
     if (ok && (!stored || policy->serial > stored->serial))
         ok = file_write(site->policy, MODE_PUBLIC, contents_span(&text), error);
     policy_free(policy);

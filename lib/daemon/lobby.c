@@ -40,6 +40,18 @@ static void on_event(struct bufferevent *stream, short events, void *context)
         lobby_dismiss(guest);
 }
 
+/* The oldest from the newcomer's own network, if that has many; so one host cannot put out all. */
+static struct guest *who_gives_way(struct lobby *lobby, struct as_address newcomer)
+{
+    size_t compared = as_address_is_ipv4(&newcomer) ? sizeof newcomer : sizeof newcomer / 2;
+    struct guest *guest, *oldest = NULL;
+    size_t count = 0;
+    TAILQ_FOREACH(guest, &lobby->guests, link)
+    if (memcmp(&guest->peer.address, &newcomer, compared) == 0 && count++ == 0)
+        oldest = guest;
+    return count >= LOBBY_SHARE ? oldest : TAILQ_FIRST(&lobby->guests);
+}
+
 static void on_guest(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *peer,
                      int peer_size, void *context)
 {
@@ -48,7 +60,7 @@ static void on_guest(struct evconnlistener *listener, evutil_socket_t fd, struct
     struct lobby *lobby = context;
     struct event_base *loop = evconnlistener_get_base(listener);
     if (lobby->count == LOBBY_GUESTS)
-        lobby_dismiss(TAILQ_FIRST(&lobby->guests));
+        lobby_dismiss(who_gives_way(lobby, endpoint_from_socket(peer).address));
     struct bufferevent *stream = lobby->open
                                      ? lobby->open(lobby->context, loop, fd)
                                      : bufferevent_socket_new(loop, fd, BEV_OPT_CLOSE_ON_FREE);

@@ -11,6 +11,7 @@
 
 enum {
     LOBBY_GUESTS = 512,
+    LOBBY_SHARE = 16,
     LOBBY_IDLE_SECONDS = 60,
 };
 

@@ -42,11 +42,12 @@ bool site_may_follow(const struct site_config *site, const struct policy *runnin
 }
 
 struct policy *site_reload_policy(const struct site_config *site, const struct policy *running,
-                                  struct contents *text, struct error *error)
+                                  bool is_shared, struct contents *text, struct error *error)
 {
     struct policy *policy = policy_load_with_text(site->policy, site->owner, 0, text, error);
     if (policy && site_may_follow(site, running, policy, error) &&
-        ((is_same_site(running, policy) && policy->serial == running->serial) ||
+        ((is_shared && !running) ||
+         (is_same_site(running, policy) && policy->serial == running->serial) ||
          policy_verify(policy, text, &policy->owner, clock_unix_seconds(), error) ||
          fail_in(error, "%s", site->policy)))
         return policy;

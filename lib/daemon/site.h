@@ -46,9 +46,9 @@ bool site_may_follow(const struct site_config *site, const struct policy *runnin
                      const struct policy *next, struct error *error);
 
 /* Loads the policy that is to follow `running`, which may be NULL. One that is in force may stay so
- * when it expires, or one site would hold up the others. It keeps the text, also after a failure.
- */
+ * when it expires, or one site would hold up the others. So may a first one be if `is_shared`, for
+ * a daemon that judges the expiry as it goes. It keeps the text, also after a failure. */
 struct policy *site_reload_policy(const struct site_config *site, const struct policy *running,
-                                  struct contents *text, struct error *error);
+                                  bool is_shared, struct contents *text, struct error *error);
 
 #endif

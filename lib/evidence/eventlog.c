@@ -24,7 +24,12 @@ uint64_t read_little(struct reader *reader, size_t size)
 
 struct eventlog eventlog_on(struct span bytes)
 {
-    return (struct eventlog){.reader.rest = bytes};
+    struct eventlog log = {.reader.rest = bytes};
+    uint8_t last = bytes.size ? bytes.data[bytes.size - 1] : 0;
+    while (log.padding < bytes.size && (last == 0 || last == UINT8_MAX) &&
+           bytes.data[bytes.size - 1 - log.padding] == last)
+        log.padding++;
+    return log;
 }
 
 /* Whether it is a note of this kind. `rest` gets what follows the signature. */
@@ -76,19 +81,12 @@ static bool read_digests(struct eventlog *log, struct logged *event)
     return true;
 }
 
-/* A dump of the firmware's whole area ends in zeros or in ones. */
-static bool is_padding(struct span rest)
-{
-    return rest.size == 0 || ((rest.data[0] == 0 || rest.data[0] == UINT8_MAX) &&
-                              memcmp(rest.data, rest.data + 1, rest.size - 1) == 0);
-}
-
 bool eventlog_next(struct eventlog *log, struct logged *event)
 {
     struct reader *reader = &log->reader, header;
-    if (log->count == 0 && is_padding(reader->rest))
+    if (log->count == 0 && reader->rest.size <= log->padding)
         return fail(&log->fault, "it has no events");
-    if (is_padding(reader->rest))
+    if (reader->rest.size <= log->padding)
         return false;
     *event = (struct logged){.whole = reader->rest};
     log->count++;

@@ -22,7 +22,8 @@ struct logged {
 
 struct eventlog {
     struct reader reader;
-    size_t count;           /* of the events that were read */
+    size_t padding; /* at most: a dump of the firmware's whole area ends in zeros or in ones */
+    size_t count;   /* of the events that were read */
     size_t algorithm_count; /* 0 in the SHA-1 format */
     struct {
         uint16_t id, size;

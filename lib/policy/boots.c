@@ -83,6 +83,18 @@ bool close_launch(void *target, struct error *error)
                 AS_PCR_LOADER, AS_PCR_REST);
 }
 
+bool close_verifier_boot(void *target, struct error *error)
+{
+    const struct boot *boot = target;
+    const uint32_t resettable = 1U << 16 | 1U << 23;
+    for (uint32_t left = boot->pcrs.mask & ~resettable; left; left &= left - 1)
+        if (span_equal(SPAN_OF(boot->pcrs.values[__builtin_ctz(left)]),
+                       SPAN_OF(((struct digest){{0}}))))
+            return fail(error, "PCR %d is zero, so nothing was measured into it",
+                        __builtin_ctz(left));
+    return !(boot->pcrs.mask & resettable) || fail(error, "any program can reset PCRs 16 and 23");
+}
+
 const struct setting boot_settings[] = {
     {"pcr", value_pcr, 0, .flags = LIST},
     {"any", value_flag, offsetof(struct boot, any), .flags = 0},

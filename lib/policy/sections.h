@@ -14,6 +14,7 @@ extern const struct setting boot_settings[], pinned_boot_settings[];
 section_opener open_boot, open_launch, open_verifier_boot;
 bool close_boot(void *target, struct error *error);
 bool close_launch(void *target, struct error *error);
+bool close_verifier_boot(void *target, struct error *error);
 bool complete_boots(struct policy *policy, struct error *error);
 
 /* parties.c */

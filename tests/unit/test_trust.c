@@ -343,6 +343,38 @@ TEST(each_kind_of_bad_evidence_is_refused_with_its_cause)
     assert_refused(ATTEST(certificate, 0).module, "revoked");
 }
 
+TEST(an_rsa_quote_with_sha1_passes_only_where_that_is_allowed)
+{
+    const TPM2B_PUBLIC template = {
+        .publicArea = {
+            TPM2_ALG_RSA, TPM2_ALG_SHA256,
+            AK_ATTRIBUTES | TPMA_OBJECT_USERWITHAUTH | TPMA_OBJECT_NODA,
+            .parameters.rsaDetail = {.symmetric.algorithm = TPM2_ALG_NULL,
+                                     .scheme = {TPM2_ALG_RSASSA, {.rsassa = {TPM2_ALG_SHA1}}},
+                                     .keyBits = 2048}}};
+    const struct selection pcrs = {BANK_SHA256, 1};
+    uint8_t bytes[1024];
+    struct writer out = WRITER_ON(bytes);
+    struct tpm_key ak;
+    struct enrolment enrolment;
+    struct as_hash nonce = {{5}};
+    assert_done(tpm_load_primary(&mine, ESYS_TR_RH_OWNER, &template, "make a key", &ak, &error) &&
+                tpm_quote(&mine, &ak, &nonce, pcrs, &out, &error));
+    assert_int_equal(apply(&enrolment, &mine, &ak, 1).type, AS_CREDENTIAL);
+    struct reader reader = {.rest = written(&out)};
+    struct quote quote;
+    struct pcr_bank values;
+    quote.attest = read_field(&reader);
+    quote.signature = read_field(&reader);
+    quote.values = read_field(&reader);
+    EVP_PKEY *key = ak_read((struct span){ak.public_area, ak.public_size}, &error);
+    assert_done(quote_verify(&quote, key, SPAN_OF(nonce), pcrs, true, &values, &error));
+    assert_refused(quote_verify(&quote, key, SPAN_OF(nonce), pcrs, false, &values, &error),
+                   "signed with SHA-1");
+    EVP_PKEY_free(key);
+    tpm_unload(&mine, &ak);
+}
+
 /* A restricted key signs any digest that the TPM has seen not to begin with its magic. */
 TEST(what_an_ak_signs_is_not_thereby_a_quote)
 {
@@ -497,6 +529,7 @@ RUN_TESTS(CASE(a_tpm_has_one_identity_until_that_expires),
           CASE(a_makers_other_certificates_are_no_eks), CASE(an_ak_needs_each_of_its_attributes),
           CASE(a_good_quote_gets_a_token_that_ends_with_the_certificate_or_the_policy),
           CASE(each_kind_of_bad_evidence_is_refused_with_its_cause),
+          CASE(an_rsa_quote_with_sha1_passes_only_where_that_is_allowed),
           CASE(what_an_ak_signs_is_not_thereby_a_quote),
           CASE(a_request_counts_only_whole_from_its_own_address_and_while_fresh),
           CASE(a_short_hello_or_one_for_another_site_gets_no_answer))

@@ -1,39 +1,59 @@
-/* Claims the same TPMs as its rivals do, and prints who holds each. */
+/* Rivals with a connection each claim one TPM after another, at the same moment. Prints for each
+ * TPM whom each was told holds it. */
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "lib/base/clock.h"
 #include "lib/base/log.h"
 #include "verifier/ca/registry.h"
 
 enum {
-    TPMS = 300,
-    STEP_US = 3000,
+    TPMS = 100,
+    RIVALS = 4,
 };
+
+static char **arguments;
+static pthread_barrier_t line;
+static uint8_t told[RIVALS][TPMS];
+
+static void *compete(void *context)
+{
+    uint8_t(*own)[TPMS] = context;
+    struct error error;
+    struct database *database = strcmp(arguments[1], "sqlite") == 0
+                                    ? database_open_sqlite(arguments[2], &error)
+                                    : database_open_postgres(arguments[2], &error);
+    for (int i = 0; database && i < TPMS; i++) {
+        struct registration claim = {.ek = {{(uint8_t)i}}}, holder;
+        /* Every other TPM has a registration that has expired. */
+        if (i % 2 && own == told && !registry_claim(database, claim, 0, &holder, &error))
+            break;
+        claim.expiry = 10;
+        claim.ak.bytes[0] = (uint8_t)(own - told + 1);
+        pthread_barrier_wait(&line);
+        if (!registry_claim(database, claim, 5, &holder, &error))
+            break;
+        (*own)[i] = holder.ak.bytes[0];
+    }
+    if (!database || !(*own)[TPMS - 1])
+        exit(report(&error, EXIT_REJECTED));
+    database->close(database);
+    return NULL;
+}
 
 int main(int argc, char **argv)
 {
-    struct error error = {"usage: claimant sqlite|postgres WHERE NUMBER"};
-    struct database *database = NULL;
-    if (argc == 4)
-        database = (strcmp(argv[1], "sqlite") ? database_open_postgres
-                                              : database_open_sqlite)(argv[2], &error);
-    if (!database)
-        return report(&error, EXIT_UNUSABLE);
-    for (int i = 0; i < TPMS; i++) {
-        /* Every other one first gets a registration that has expired. */
-        struct registration claim = {.ek = {{(uint8_t)i, (uint8_t)(i >> 8)}}}, holder;
-        if (i % 2 && !registry_claim(database, claim, -1, &holder, &error))
-            return report(&error, EXIT_REJECTED);
-        claim.expiry = 10;
-        claim.ak.bytes[0] = (uint8_t)strtoul(argv[3], NULL, 10);
-        usleep(STEP_US - clock_steady_ns() / 1000 % STEP_US); /* all wake together */
-        if (!registry_claim(database, claim, 5, &holder, &error))
-            return report(&error, EXIT_REJECTED);
-        printf("%u\n", holder.ak.bytes[0]);
-    }
-    database->close(database);
+    if (argc != 3)
+        return report(&(struct error){"usage: claimant sqlite|postgres WHERE"}, EXIT_UNUSABLE);
+    arguments = argv;
+    pthread_t threads[RIVALS];
+    pthread_barrier_init(&line, NULL, RIVALS);
+    for (int i = 0; i < RIVALS; i++)
+        pthread_create(&threads[i], NULL, compete, &told[i]);
+    for (int i = 0; i < RIVALS; i++)
+        pthread_join(threads[i], NULL);
+    for (int i = 0; i < TPMS; i++)
+        printf("%u%u%u%u\n", told[0][i], told[1][i], told[2][i], told[3][i]);
     return EXIT_DONE;
 }

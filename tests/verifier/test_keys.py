@@ -22,6 +22,11 @@ from lab.web import url
 PROGRAM = BIN / "assayer-verifier"
 
 
+def clock(offset):
+    library = next(Path("/usr/lib").glob("*/faketime/libfaketime.so.1"))
+    return "env", f"LD_PRELOAD={library}", f"FAKETIME={offset}"
+
+
 def measured(program):
     return hashlib.sha256(program).hexdigest()
 
@@ -41,11 +46,11 @@ class Applicant:
         self.site.daemons[f"{self.name}-tpm"] = self.tpm.restart()
         self.tpm.tool("pcrextend", f"11:sha256={measured(PROGRAM.read_bytes() + change)}")
 
-    def apply(self, *clock, invited_as=None):
+    def apply(self, *wrapper, invited_as=None):
         folder = self.site.folder
         (folder / f"{self.name}.sealed").unlink(missing_ok=True)
         (folder / f"{self.name}.conf").write_text(self.config)
-        invitation = run(*clock, ASSAYER, "invite", invited_as or self.name, "--key",
+        invitation = run(*wrapper, ASSAYER, "invite", invited_as or self.name, "--key",
                          folder / "owner.key").strip()
         self.application.write_text(self.site.network.verifier.run(
             PROGRAM, "--config", folder / f"{self.name}.conf", "--apply", invitation))
@@ -82,8 +87,7 @@ def test_only_a_fresh_good_quote_is_admitted_and_a_changed_program_unseals_nothi
     second.boot()
     second.apply(invited_as="third")
     refused("does not answer an invitation to 'second'")
-    library = next(Path("/usr/lib").glob("*/faketime/libfaketime.so.1"))
-    second.apply("env", f"LD_PRELOAD={library}", "FAKETIME=-25h")
+    second.apply(*clock("-25h"))
     refused("over a day old")
     second.apply()
     good = second.application.read_text()
@@ -153,6 +157,27 @@ def test_a_withdrawn_verifier_issues_nothing_to_an_agent_with_an_old_policy(invi
     reload(site, "second")
     assert not is_sender(outcome(site))
     assert "the site has withdrawn this verifier" in site.daemons["second"].output()
+
+
+def test_a_verifier_boot_must_measure_something(site):
+    policy = (site.folder / "policy.conf").read_text()
+    for line, cause in ((f"13={64 * '0'}", "nothing was measured"),
+                        (f"23={64 * '1'}", "can reset")):
+        (site.folder / "policy.conf").write_text(policy)
+        with pytest.raises(LabError, match=cause):
+            site.edit_policy("[ca]", f"[verifier-boot b]\npcr = sha256:{line}\n[ca]")
+
+
+def test_a_shared_verifier_starts_though_one_site_has_no_use_for_it(site):
+    other = site.scratch / "other"
+    run(ASSAYER, "init", other, "--prefix", "192.0.2.0/24", "--rate", "1G", "--verifier", VERIFIER)
+    run(*clock("-2y"), ASSAYER, "sign", "--key",
+        other / "owner.key", other / "policy.conf")
+    with (site.folder / "verifier.conf").open("a") as config:
+        config.write(f"[site other]\npolicy = {other}/policy.conf\nowner = {other}/owner.pub\n")
+    assert "site other" in site.start("verifier").output()
+    site.start("ca")
+    assert is_sender(outcome(site))
 
 
 def follow_the_web_server(site):
@@ -242,9 +267,12 @@ def test_old_keys_are_dropped_only_after_the_overlap(site):
     for key_id, year in ((256, 2001), (257, 2002)):
         path.write_text(re.sub(rf"({key_id} from )\d+", rf"\g<1>{year}", path.read_text()))
     assert ids_after() == [257, 258, 259, 260]
+    assert ids_after("--in", "1 min") == [257, 261]  # those that were to come later would return
+    assert ids_after("--leaked") == [262]
     (site.folder / "owner.key.secrets").unlink()
     with pytest.raises(LabError, match="owner.key.secrets is missing"):
-        own(site, "sign")
+        ids_after()
+    assert not (site.folder / "owner.key.secrets").exists() and ids_after("--leaked") == [263]
 
 
 def test_an_older_or_forged_policy_is_refused_from_the_web_and_from_a_file(site):
@@ -253,7 +281,10 @@ def test_an_older_or_forged_policy_is_refused_from_the_web_and_from_a_file(site)
     new = (site.folder / "policy.conf").read_text()
     follow_the_web_server(site)
     daemons = [site.start(name) for name in ("ca", "verifier", "agent")]
+    run(*clock("-2y"), ASSAYER, "sign", "--key",
+        site.folder / "owner.key", site.folder / "policy.conf")
     for text, cause in ((old, "older than the policy at hand"), ("<html>", "has signed"),
+                        ((site.folder / "policy.conf").read_text(), "it has expired"),
                         (None, "error: 404"),
                         (new.replace("serial = 2", "serial = 9"), "has signed")):
         seen = daemons[1].output().count(cause)

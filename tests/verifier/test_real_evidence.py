@@ -13,8 +13,9 @@ LOGS_THAT_DISAGREE = {"hw-infineon-supermicro": "sha1:0", "hw-stm-hpe-dl160": "s
 
 
 def each(pattern):
-    return pytest.mark.parametrize("path", sorted(DATA.glob(pattern)),
-                                   ids=lambda path: path.parent.name + "/" + path.name)
+    paths = sorted(DATA.glob(pattern))
+    return pytest.mark.parametrize("path", paths,
+                                   ids=[f"{path.parent.name}/{path.name}" for path in paths])
 
 
 def quote_in(folder, **changes):

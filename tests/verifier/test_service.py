@@ -8,6 +8,7 @@ import struct
 import threading
 from pathlib import Path
 
+import pytest
 from parts import audit, counts, is_sender, outcome, own, reload, start, start_the_filter, variant
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -133,8 +134,22 @@ def test_a_stream_that_is_too_long_or_out_of_turn_is_closed(site):
             assert len(stream.recv(100)) == size
 
 
-def test_the_benchmark_serves_every_client_and_amplifies_nothing():
-    lines = run(ASSAYER, "bench", "verifier", "--json", "--clients", "400").splitlines()
+def test_one_hosts_idle_connections_put_out_only_its_own(site):
+    site.start("verifier")
+    with site.network.client.inside():
+        honest = socket.create_connection((VERIFIER, 7470), timeout=10)
+    with site.network.verifier.inside():
+        idle = [socket.create_connection((VERIFIER, 7470), timeout=10) for _ in range(520)]
+    assert idle[0].recv(1) == b""
+    honest.sendall(struct.pack(">I", 46) + b"ASYV\1\6" + bytes(40))
+    assert b"ASYV" in honest.recv(100)
+    for connection in (honest, *idle):
+        connection.close()
+
+
+@pytest.mark.parametrize("clients", [400, pytest.param(20_000, marks=pytest.mark.long)])
+def test_the_benchmark_serves_every_client_and_amplifies_nothing(clients):
+    lines = run(ASSAYER, "bench", "verifier", "--json", "--clients", str(clients)).splitlines()
     pace, burst, flood = map(json.loads, lines)
     assert all(line["served"] == line["asked"] >= 400 for line in (pace, burst, flood))
-    assert flood["answers"] > 1000 and flood["larger_answers"] == 0
+    assert burst["asked"] == clients and flood["answers"] > 1000 and flood["larger_answers"] == 0

@@ -69,7 +69,8 @@ static bool load_site(void *context, size_t number, struct error *error)
     const struct site_config *files = &ca->config.service.sites.items[number];
     struct patron *site = &ca->authority.sites[number];
     struct contents text;
-    struct policy *policy = site_reload_policy(files, site->policy, &text, error);
+    struct policy *policy =
+        site_reload_policy(files, site->policy, ca->authority.site_count > 1, &text, error);
     contents_free(&text);
     struct as_public_key own = key_public(ca->authority.key);
     if (!policy || !span_equal(SPAN_OF(own), SPAN_OF(policy->ca_key))) {

@@ -1,5 +1,7 @@
 #include "verifier/ca/registry.h"
 
+#include "lib/base/log.h"
+
 #define BYTES(object)             \
     {                             \
         &(object), sizeof(object) \
@@ -19,7 +21,10 @@
 
 static bool run(struct database *database, struct statement *statement, struct error *error)
 {
-    return database->run(database, statement, error) || fail_in(error, "the CA's database failed");
+    if (database->run(database, statement, error))
+        return true;
+    log_error("the database failed: %s", error->text);
+    return fail(error, "the CA's database failed"); /* an applicant is told this much */
 }
 
 bool registry_find(struct database *database, struct registration *registration,

@@ -11,7 +11,7 @@ static bool write_evidence(struct tpm *tpm, const struct policy *policy,
 {
     struct identity identity;
     if (!enrol(tpm, policy, &identity, error))
-        return fail_in(error, "cannot enrol");
+        return fail_in(error, "cannot enrol with the site's CA");
     struct as_hash nonce = application_nonce(policy, application);
     write_span(out, SPAN_OF(*application));
     write_field(out, (struct span){identity.certificate, identity.certificate_size});

@@ -49,8 +49,9 @@ bool verifier_reload_site(void *context, size_t number, struct error *error)
     struct verifier *verifier = context;
     struct served *site = &verifier->sites[number];
     struct contents text;
-    struct policy *policy = site_reload_policy(&verifier->config.service.sites.items[number],
-                                               site->policy, &text, error);
+    struct policy *policy =
+        site_reload_policy(&verifier->config.service.sites.items[number], site->policy,
+                           verifier->config.service.sites.count > 1, &text, error);
     if (!policy || !issuer_set_policy(&site->issuer, policy, error)) {
         policy_free(policy);
         contents_free(&text);
@@ -85,13 +86,23 @@ static bool load_site(struct verifier *verifier, size_t number, struct error *er
                         .journal = &verifier->service.journal};
     if (!site->issuer.identity || !verifier_reload_site(verifier, number, error))
         return false;
-    if (!site->issuer.entry)
-        return fail(error, "%s: no [verifier] in the policy has this identity's key", identity);
     for (size_t i = 0; i < number; i++)
         if (span_equal(SPAN_OF(verifier->sites[i].policy->site), SPAN_OF(site->policy->site)))
             return fail(error, "the sites %s and %s have one owner key",
                         verifier->sites[i].issuer.name, files->name);
-    return issuer_key(&site->issuer, UINT32_MAX, error) || fail_in(error, "site %s", files->name);
+    if (!site->issuer.entry)
+        error_set(error,
+                  "%s: no [verifier] in the policy has this identity's key: it is withdrawn, or "
+                  "the policy is from before its admission",
+                  identity);
+    else if (issuer_key(&site->issuer, UINT32_MAX, error))
+        return true;
+    error_wrap(error, "site %s", files->name);
+    bool is_shared =
+        verifier->config.service.sites.count > 1; /* the others must not suffer for it */
+    if (is_shared)
+        log_warning("%s", error->text);
+    return is_shared;
 }
 
 bool verifier_load_sites(struct verifier *verifier, struct error *error)
