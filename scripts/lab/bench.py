@@ -58,7 +58,7 @@ class Bench:
         testpmd.wait_for_line("io packet forwarding")
         own = Daemon(self.site / "filter.log", BIN / "assayer-filter", "--config",
                      self.site / "filter.conf")
-        own.wait_for_line("ready")
+        own.wait_for_line(": ready")
         wait_until(lambda: bool(self.status()["state"] == "running"), "the end of its start")
         self.daemons = {"testpmd": testpmd, "filter": own}
         self.sent_valid = 0

@@ -69,7 +69,7 @@ def another_site(site, name, prefix, port):
     for part in ("ca", "verifier"):
         daemon = site.daemons[f"{name}-{part}"] = site.network.verifier.start(
             folder / f"{part}.log", BIN / f"assayer-{part}", "--config", folder / f"{part}.conf")
-        daemon.wait_for_line("ready")
+        daemon.wait_for_line(": ready")
     return folder
 
 
@@ -240,11 +240,12 @@ def test_a_refresh_takes_no_other_owners_policy(served):
     for _ in range(5):
         run(ASSAYER, "sign", "--key", impostor / "owner.key", impostor / "policy.conf")
     served.stop("verifier")
+    served.stop("impostor-verifier")
     conf = impostor / "verifier.conf"
     conf.write_text(conf.read_text().replace("7480", "7470"))
     served.daemons["usurper"] = served.network.verifier.start(
         impostor / "usurper.log", BIN / "assayer-verifier", "--config", conf)
-    served.daemons["usurper"].wait_for_line("ready")
+    served.daemons["usurper"].wait_for_line(": ready")
     served.start("agent").wait_for_line("and not by")
     assert "192.0.2.0" not in (served.folder / "joined/lab/policy.conf").read_text()
 

@@ -238,7 +238,7 @@ def test_a_wrong_clock(served, offset):
     served.daemons["agent"] = client.start(
         served.scratch / "agent.log", *faked, BIN / "assayer-agent", "--config",
         served.folder / "agent.conf")
-    served.daemons["agent"].wait_for_line("ready")
+    served.daemons["agent"].wait_for_line(": ready")
     client.run(*faked, ASSAYER, "join", VERIFIER, "--socket", served.folder / "agent.sock")
     served.wait_for_filter()
     assert requests_are_annotated(served)

@@ -130,7 +130,7 @@ def test_two_sites_agents_with_the_same_prefix_share_an_interface(running):
     for name in ("ca", "verifier", "agent"):
         daemon = running.daemons[f"other-{name}"] = running.host_of(name).start(
             other / f"{name}.log", BIN / f"assayer-{name}", "--config", other / f"{name}.conf")
-        daemon.wait_for_line("ready")
+        daemon.wait_for_line(": ready")
     wait_until(lambda: "annotating" in run(BIN / "assayer", "status", "--socket",
                                            other / "agent.sock"), "the other token")
     assert request(running.network.client, running.web, SERVER[0], b"hello", give_up=20).intact

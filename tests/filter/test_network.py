@@ -97,7 +97,7 @@ class Pair:
                           .replace("filter.sock", f"box{n}.sock"))
         daemon = self.site.daemons[box.name] = box.start(
             config.with_suffix(".log"), BIN / "assayer-filter", "--config", config)
-        daemon.wait_for_line("ready")
+        daemon.wait_for_line(": ready")
 
     def wait_for_routes(self, *boxes):
         def through(host, prefix):

@@ -73,7 +73,7 @@ class Wire:
         self.configure(**settings)
         self.daemon = self.box.start(self.folder / "log", BIN / "assayer-filter", "--config",
                                      self.config)
-        self.daemon.wait_for_line("ready")
+        self.daemon.wait_for_line(": ready")
         if warm:
             wait_until(lambda: self.status()["state"] == "running", "the end of its start")
 

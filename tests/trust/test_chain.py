@@ -118,7 +118,7 @@ def test_the_agent_shows_its_ek_to_no_other_ca(site):
         "--verifier", VERIFIER, "--ek-roots", site.maker.roots())
     impostor = site.daemons["impostor"] = site.network.verifier.start(
         site.scratch / "impostor.log", BIN / "assayer-ca", "--config", other / "ca.conf")
-    impostor.wait_for_line("ready")
+    impostor.wait_for_line(": ready")
     start(site, "filter", "agent")
     assert "has another key" in problem(site)
     assert "denied" not in impostor.output()

@@ -235,6 +235,15 @@ def test_keys_rotate_with_no_packet_lost_and_a_revocation_reaches_every_part(sit
     wait_until(lambda: first["sender"] in (site.folder / "filter.policy").read_text(), "the filter")
 
 
+def test_a_new_key_is_not_used_before_its_time(site):
+    give_the_filter_a_key(site)
+    own(site, "rotate", "--in", "60 min")
+    assert "key-id = 256 from" in (site.folder / "policy.conf").read_text()
+    for name in ("ca", "verifier", "agent"):
+        site.start(name)
+    assert site.wait_for_token()["key-id"] == 1
+
+
 def test_a_filter_that_is_taken_out_gets_no_new_key(site):
     give_the_filter_a_key(site)
     path = site.folder / "policy.conf"
