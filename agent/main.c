@@ -221,6 +221,7 @@ static bool serve(struct agent *agent, struct error *error)
     agent->faults = json_object();
     agent->news = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     bool ok = (agent->news >= 0 || fail_errno(error, "cannot make an event")) &&
+              (!config->fixed.count || tier_is_at_hand(&agent->tier, NULL, error)) &&
               (tpm_open(&agent->tpm, config->tpm, error) ||
                fail_in(error, "cannot start (see `assayer doctor`)")) &&
               annotate(agent, loop, error);

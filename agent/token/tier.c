@@ -24,8 +24,7 @@ static void restore(struct tier *tier, struct keeper *keeper)
         error_wrap(history, "none, so this boot " CONSEQUENCE);
         return;
     }
-    enum as_call_status status =
-        keeper_restore(keeper, (struct span){(const uint8_t *)file.data, file.size});
+    enum as_call_status status = keeper_restore(keeper, contents_span(&file));
     contents_free(&file);
     if (status == AS_CALL_OK)
         error_set(history, "restored");
@@ -44,6 +43,13 @@ bool tier_has_minivisor(const struct tier *tier, const struct policy *policy, st
                                            fail(why_not, "the site's policy names no [minivisor]"));
 }
 
+bool tier_is_at_hand(const struct tier *tier, const struct policy *policy, struct error *error)
+{
+    struct error why_not;
+    return tier->wanted != AS_TIER_MINIVISOR || tier_has_minivisor(tier, policy, &why_not) ||
+           fail(error, "the config asks for the minivisor tier, but %s", why_not.text);
+}
+
 struct keeper *tier_new_keeper(struct tier *tier, const char *name, const struct policy *policy,
                                struct error *error)
 {
@@ -55,10 +61,8 @@ struct keeper *tier_new_keeper(struct tier *tier, const char *name, const struct
         log_info("%s: runs under MiniVisor; its history: %s", name, tier->history.text);
         return keeper;
     }
-    if (tier->wanted == AS_TIER_MINIVISOR) {
-        error_set(error, "the config asks for the minivisor tier, but %s", why_not.text);
+    if (!tier_is_at_hand(tier, policy, error))
         return NULL;
-    }
     log_info("%s: runs in the process tier, since %s", name, why_not.text);
     return keeper_new_sandboxed();
 }

@@ -21,6 +21,9 @@ value_parser value_wanted_tier; /* enum as_tier, or TIER_BEST */
 bool tier_has_minivisor(const struct tier *tier, const struct policy *policy,
                         struct error *why_not);
 
+/* False if the config insists on the minivisor tier, and the above says no. */
+bool tier_is_at_hand(const struct tier *tier, const struct policy *policy, struct error *error);
+
 /* NULL if the site cannot have the tier that is wanted. */
 struct keeper *tier_new_keeper(struct tier *tier, const char *name, const struct policy *policy,
                                struct error *error);
