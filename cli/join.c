@@ -153,12 +153,8 @@ static bool join_again(struct options *options, const struct membership *known,
 static const struct membership *find_known(const struct memberships *joined,
                                            const struct options *options)
 {
-    if (options->name[0])
-        return memberships_find(joined, options->name);
-    for (size_t i = 0; i < joined->count; i++)
-        if (strcmp(joined->items[i].source, options->site) == 0)
-            return &joined->items[i];
-    return NULL;
+    return options->name[0] ? memberships_find(joined, options->name)
+                            : memberships_find_source(joined, options->site);
 }
 
 static bool join(struct options *options, const struct source *source, const struct member *member,

@@ -31,10 +31,8 @@ static const struct membership *find(const struct memberships *joined, const cha
     if (found || !source_parse(text, &source, &(struct error){""}))
         return found;
     source_print(&source, spelling);
-    for (size_t i = 0; i < joined->count; i++)
-        if (strcmp(joined->items[i].source, spelling) == 0)
-            return &joined->items[i];
-    return memberships_find(joined, source.name);
+    found = memberships_find_source(joined, spelling);
+    return found ? found : memberships_find(joined, source.name);
 }
 
 /* Replaces `text` with the name. */

@@ -33,8 +33,7 @@ int command_measure(int argc, char **argv)
     if (!file_read(options.image, AS_MAX_IMAGE, &image, &error))
         return report(&error, EXIT_UNUSABLE);
     struct as_hash values[AS_PCR_COUNT];
-    bool ok =
-        launch_predict((struct span){(const uint8_t *)image.data, image.size}, values, &error);
+    bool ok = launch_predict(contents_span(&image), values, &error);
     contents_free(&image);
     if (!ok) {
         error_wrap(&error, "%s", options.image);

@@ -102,12 +102,18 @@ const struct membership *memberships_find(const struct memberships *list, const 
     return NULL;
 }
 
+const struct membership *memberships_find_source(const struct memberships *list, const char *source)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (strcmp(list->items[i].source, source) == 0)
+            return &list->items[i];
+    return NULL;
+}
+
 static bool write_policy(const struct membership *membership, const struct fetch *fetched,
                          struct error *error)
 {
-    return file_write(membership->files.policy, MODE_PUBLIC,
-                      (struct span){(const uint8_t *)fetched->text.data, fetched->text.size},
-                      error);
+    return file_write(membership->files.policy, MODE_PUBLIC, contents_span(&fetched->text), error);
 }
 
 bool membership_update(const struct membership *membership, const char *source,

@@ -24,6 +24,8 @@ bool memberships_read(struct memberships *list, const char *folder, struct error
 
 /* NULL if there is none. */
 const struct membership *memberships_find(const struct memberships *list, const char *name);
+const struct membership *memberships_find_source(const struct memberships *list,
+                                                 const char *source);
 
 value_parser value_site_name; /* as value_name, and fit to be a folder's */
 

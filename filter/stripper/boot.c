@@ -83,8 +83,8 @@ bool boot_update_stripper(const char *interface, const struct policy *policy,
     mkdir(path_of(interface, "").text, 0755);
     EVP_PKEY *owner = key_from_public(&policy->owner);
     bool ok = key_save_public(path_of(interface, "/owner.pub").text, owner, error) &&
-              file_write(path_of(interface, "/policy.conf").text, MODE_PUBLIC,
-                         (struct span){(const uint8_t *)text->data, text->size}, error);
+              file_write(path_of(interface, "/policy.conf").text, MODE_PUBLIC, contents_span(text),
+                         error);
     EVP_PKEY_free(owner);
     return ok;
 }

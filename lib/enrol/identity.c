@@ -49,7 +49,7 @@ bool identity_load(struct identity *identity, struct tpm *tpm, const struct poli
     *identity = (struct identity){0};
     if (!file_read(path, MAX_FILE, &file, error))
         return false;
-    struct reader reader = {.rest = {(const uint8_t *)file.data, file.size}};
+    struct reader reader = {.rest = contents_span(&file)};
     struct span found = read_span(&reader, sizeof heading), body = reader.rest;
     bool is_plain = span_equal(found, SPAN_OF(plain_heading)), ok = is_plain;
     if (span_equal(found, SPAN_OF(heading)))

@@ -104,7 +104,7 @@ bool eventlog_next(struct eventlog *log, struct logged *event)
     return log->count > 1 || !is_note(event, spec_id, &header) || read_algorithms(log, &header);
 }
 
-static bool is_sound(const struct eventlog *log, struct error *error)
+bool eventlog_is_sound(const struct eventlog *log, struct error *error)
 {
     return !log->fault.text[0] || fail(error, "the event log is malformed: %s", log->fault.text);
 }
@@ -136,7 +136,7 @@ bool eventlog_replay(struct span bytes, struct pcrs *pcrs, struct error *error)
         if (event.type != EVENT_NO_ACTION)
             apply(&event, locality, pcrs);
     }
-    return is_sound(&log, error);
+    return eventlog_is_sound(&log, error);
 }
 
 bool eventlog_explains(struct span bytes, const struct pcrs *quoted, struct error *error)
@@ -166,7 +166,7 @@ bool eventlog_extract(struct span bytes, uint32_t pcr, struct writer *out, struc
         if (event.type == EVENT_NO_ACTION ? log.count == 1 && log.algorithm_count
                                           : event.pcr == pcr)
             write_span(out, event.whole);
-    return is_sound(&log, error) &&
+    return eventlog_is_sound(&log, error) &&
            (!out->failed ||
             fail(error, "the events of PCR %u are over %zu bytes", pcr, out->capacity));
 }

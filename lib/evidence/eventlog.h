@@ -35,6 +35,9 @@ struct eventlog eventlog_on(struct span bytes);
 /* False at the end, or at a fault. */
 bool eventlog_next(struct eventlog *log, struct logged *event);
 
+/* Whether it has met no fault. */
+bool eventlog_is_sound(const struct eventlog *log, struct error *error);
+
 /* Sets each PCR that the log extends. */
 bool eventlog_replay(struct span bytes, struct pcrs *pcrs, struct error *error);
 

@@ -14,6 +14,15 @@ __attribute__((constructor)) static void quiet_tss(void)
     setenv("TSS2_LOG", "all+none", 0);
 }
 
+struct quote quote_read(struct reader *reader)
+{
+    struct quote quote;
+    quote.attest = read_field(reader);
+    quote.signature = read_field(reader);
+    quote.values = read_field(reader);
+    return quote;
+}
+
 static bool verify_rsa(EVP_PKEY *ak, const TPMT_SIGNATURE *signature, enum bank hash,
                        struct span digest)
 {

@@ -11,6 +11,9 @@ struct quote {
     struct span values;    /* of the quoted PCRs: bank by bank as quoted, the lowest first */
 };
 
+/* Three fields, as tpm_quote() writes them. */
+struct quote quote_read(struct reader *reader);
+
 struct selection {
     enum bank bank;
     uint32_t mask;

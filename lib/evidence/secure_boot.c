@@ -74,8 +74,8 @@ bool secure_boot_read(struct span bytes, enum bank bank, struct digest *pcr,
         if (!take(&walk, &event, error))
             return false;
     }
-    if (log.fault.text[0])
-        return fail(error, "the event log is malformed: %s", log.fault.text);
+    if (!eventlog_is_sound(&log, error))
+        return false;
     return (walk.is_on && walk.is_past_separator) ||
            fail(error, "the firmware did not log Secure Boot as on");
 }

@@ -165,11 +165,10 @@ static bool write_signed(const char *path, const char *text, const struct policy
     write_section(out, policy, owner, expiry);
     bool ok = write_parcels(out, policy, owner, secrets, error);
     fflush(out);
-    struct as_signature signature =
-        key_sign(owner, LABEL, (struct span){(const uint8_t *)made.data, made.size});
+    struct as_signature signature = key_sign(owner, LABEL, contents_span(&made));
     fprintf(out, VALUE_LINE "%s\n", HEX_OF(signature));
     ok = (fclose(out) == 0 || fail_errno(error, "cannot sign")) && ok;
-    ok = ok && file_write(path, MODE_PUBLIC, (struct span){(uint8_t *)made.data, made.size}, error);
+    ok = ok && file_write(path, MODE_PUBLIC, contents_span(&made), error);
     contents_free(&made);
     return ok;
 }

@@ -11,8 +11,6 @@ enum {
     EK_MAX_CERTIFICATES = 12 << 10,
 };
 
-enum ek_kind ek_kind_at(size_t place);
-
 /* Bit N: there is a certificate at place N. Fails if there is none. */
 bool tpm_find_eks(struct tpm *tpm, unsigned *places, struct error *error);
 

@@ -362,11 +362,8 @@ TEST(an_rsa_quote_with_sha1_passes_only_where_that_is_allowed)
                 tpm_quote(&mine, &ak, &nonce, pcrs, &out, &error));
     assert_int_equal(apply(&enrolment, &mine, &ak, 1).type, AS_CREDENTIAL);
     struct reader reader = {.rest = written(&out)};
-    struct quote quote;
+    struct quote quote = quote_read(&reader);
     struct pcr_bank values;
-    quote.attest = read_field(&reader);
-    quote.signature = read_field(&reader);
-    quote.values = read_field(&reader);
     EVP_PKEY *key = ak_read((struct span){ak.public_area, ak.public_size}, &error);
     assert_done(quote_verify(&quote, key, SPAN_OF(nonce), pcrs, true, &values, &error));
     assert_refused(quote_verify(&quote, key, SPAN_OF(nonce), pcrs, false, &values, &error),
@@ -387,10 +384,7 @@ TEST(what_an_ak_signs_is_not_thereby_a_quote)
     load_ak(&mine, 1, &ak);
     assert_done(tpm_quote(&mine, &ak, &nonce, first_pcr, &out, &error));
     struct reader reader = {.rest = written(&out)};
-    struct quote quote;
-    quote.attest = read_field(&reader);
-    quote.signature = read_field(&reader);
-    quote.values = read_field(&reader);
+    struct quote quote = quote_read(&reader);
     EVP_PKEY *key = ak_read((struct span){ak.public_area, ak.public_size}, &error);
     assert_done(quote_verify(&quote, key, SPAN_OF(nonce), first_pcr, false, &values, &error));
 

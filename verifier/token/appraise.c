@@ -13,9 +13,7 @@ struct evidence {
 static bool read_evidence(struct reader *reader, struct evidence *evidence, struct error *error)
 {
     evidence->certificate = read_field(reader);
-    evidence->quote.attest = read_field(reader);
-    evidence->quote.signature = read_field(reader);
-    evidence->quote.values = read_field(reader);
+    evidence->quote = quote_read(reader);
     evidence->log = reader->rest.size ? read_field(reader) : (struct span){0};
     return read_finished(reader) || fail(error, "the evidence is malformed");
 }
