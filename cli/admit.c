@@ -47,7 +47,7 @@ static bool add(struct options *options, const struct as_public_key *key, struct
         return false;
     snprintf(lines, sizeof lines, "address = %s\nkey = %s\nkey-id = %u\n",
              endpoint_text(&options->address).text, HEX_OF(*key), id);
-    owner_edit(&options->owner, "verifier", options->name, NULL, lines);
+    owner_edit(&options->owner, (struct heading){"verifier", options->name}, NULL, lines);
     printf("Its quote is good. It will issue under key %u; start it once the filters have the "
            "policy.\n",
            id);

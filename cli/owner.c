@@ -1,6 +1,5 @@
 #include "cli/owner.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -74,47 +73,9 @@ bool owner_new_key_id(struct owner *owner, uint16_t *id, struct error *error)
     return ok;
 }
 
-static bool opens(const char *line, const char *kind, const char *name)
+void owner_edit(struct owner *owner, struct heading heading, const char *key, const char *lines)
 {
-    char found_kind[AS_MAX_NAME] = "", found_name[AS_MAX_NAME] = "";
-    sscanf(line, " [ %63[^] \t\n]%*[ \t]%63[^] \t\n]", found_kind, found_name);
-    return strcasecmp(found_kind, kind) == 0 && strcmp(found_name, name) == 0;
-}
-
-static bool sets(const char *line, const char *key)
-{
-    for (; *key; line++, key++)
-        if (*key != (*line == '_' ? '-' : tolower((unsigned char)*line)))
-            return false;
-    return strchr("=:", line[strspn(line, " \t")]) != NULL;
-}
-
-void owner_edit(struct owner *owner, const char *kind, const char *name, const char *key,
-                const char *lines)
-{
-    struct contents edited;
-    FILE *out = open_memstream(&edited.data, &edited.size);
-    bool is_inside = false, was_found = false;
-    for (const char *line = owner->text.data, *end; out && *line; line = *end ? end + 1 : end) {
-        const char *first = line + strspn(line, " \t");
-        end = strchrnul(line, '\n');
-        if (*first == '[')
-            is_inside = opens(first, kind, name);
-        bool is_comment = *first == '#' || *first == ';'; /* it may belong to the next section */
-        if (!is_inside || is_comment || (lines && !(key && sets(first, key))))
-            fprintf(out, "%.*s\n", (int)(end - line), line);
-        if (is_inside && *first == '[' && lines)
-            fputs(lines, out);
-        was_found |= is_inside;
-    }
-    if (out && !was_found && lines)
-        fprintf(out, "\n[%s%s%s]\n%s", kind, *name ? " " : "", name, lines);
-    if (!out || fclose(out) != 0) {
-        log_error("out of memory");
-        exit(EXIT_FAILURE);
-    }
-    contents_free(&owner->text);
-    owner->text = edited;
+    ini_edit(&owner->text, heading, key, lines);
     owner->is_edited = true;
 }
 

@@ -2,6 +2,7 @@
 #ifndef CLI_OWNER_H
 #define CLI_OWNER_H
 
+#include "lib/config/edit.h"
 #include "lib/config/values.h"
 #include "lib/policy/defaults.h"
 #include "lib/policy/signature.h"
@@ -44,10 +45,8 @@ bool owner_open(struct owner *owner, struct error *error);
 /* Makes a secret under an id that has never been used. */
 bool owner_new_key_id(struct owner *owner, uint16_t *id, struct error *error);
 
-/* In the section with this heading, takes out the lines that set `key` unless that is NULL, and
- * adds `lines`. Without `lines` the whole section goes. One that is not there is made. */
-void owner_edit(struct owner *owner, const char *kind, const char *name, const char *key,
-                const char *lines);
+/* As ini_edit(), in the policy. */
+void owner_edit(struct owner *owner, struct heading heading, const char *key, const char *lines);
 
 /* Signs if `ok`, and frees all. Returns the exit status. */
 int owner_finish(struct owner *owner, bool ok, struct error *error);

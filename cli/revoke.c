@@ -30,7 +30,7 @@ static bool revoke_sender(struct owner *owner, const char *text, struct error *e
         return fail_in(error, "--sender");
     snprintf(line, sizeof line, "sender = %s\n", HEX_OF(sender));
     if (!policy_revokes(owner->policy, as_get64(&sender)))
-        owner_edit(owner, "revoked", "", NULL, line);
+        owner_edit(owner, (struct heading){"revoked", ""}, NULL, line);
     return true;
 }
 
@@ -48,7 +48,7 @@ static bool withdraw(struct owner *owner, const char *name, struct error *error)
     for (const struct policy_verifier *other = policy->verifiers; other < end; other++)
         if (span_equal(SPAN_OF(other->voucher.vouched.verifier),
                        SPAN_OF(named->voucher.vouched.verifier)))
-            owner_edit(owner, "verifier", other->name, NULL, NULL);
+            owner_edit(owner, (struct heading){"verifier", other->name}, NULL, NULL);
     puts("If it ever had a key from a `keys` file, take that out of each filter's by hand.");
     return true;
 }

@@ -62,7 +62,7 @@ static bool rotate(struct options *options, const struct policy_verifier *verifi
     for (size_t i = 0; i < count; i++)
         end += sprintf(end, terms[i].from ? "key-id = %u from %s\n" : "key-id = %u\n",
                        terms[i].key_id, time_text(terms[i].from).text);
-    owner_edit(&options->owner, "verifier", verifier->name, "key-id", lines);
+    owner_edit(&options->owner, (struct heading){"verifier", verifier->name}, "key-id", lines);
     printf("The verifier %s issues under key %u from %s.\n", verifier->name, fresh->key_id,
            time_text(fresh->from).text);
     return true;

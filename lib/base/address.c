@@ -9,6 +9,7 @@
 
 enum {
     IPV4_LEADING_BITS = 8 * AS_IPV4_OFFSET,
+    POINT_TO_POINT_BITS = 127, /* on such a link both addresses are hosts */
 };
 
 static bool address_parse(const char *text, size_t size, struct as_address *address,
@@ -86,9 +87,22 @@ struct address_text prefix_text(const struct as_prefix *prefix)
     return address_text(&prefix->address, "", "/", prefix->length - hidden);
 }
 
+/* As `ip address` shows an interface's. */
+static bool host_parse(const char *text, struct as_address *address, struct error *error)
+{
+    struct as_prefix network;
+    return prefix_parse(text, &network, error) &&
+           address_parse(text, strcspn(text, "/"), address, error) &&
+           (network.length >= POINT_TO_POINT_BITS || !as_address_equal(address, &network.address) ||
+            fail(error, "'%s' is a network, and not one host", text));
+}
+
 bool endpoint_parse(const char *text, uint16_t default_port, struct endpoint *endpoint,
                     struct error *error)
 {
+    endpoint->port = default_port;
+    if (default_port && strchr(text, '/'))
+        return host_parse(text, &endpoint->address, error);
     const char *start = text, *end = strchr(text, '\0'), *rest = end;
     const char *colon = strchr(text, ':'), *bracket = strchr(text, ']');
     if (text[0] == '[' && bracket) {
@@ -160,6 +174,8 @@ int endpoint_bind(const struct endpoint *endpoint, int type, struct error *error
 {
     struct socket_address address = endpoint_to_socket(endpoint);
     int on = 1, fd = socket(address.any.sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && address.any.sa_family == AF_INET6) /* [::] takes IPv4 too */
+        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
     if (fd < 0 ||
         (type == SOCK_STREAM && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) < 0) ||
         bind(fd, &address.any, address.size) < 0)

@@ -33,7 +33,7 @@ bool prefix_parse(const char *text, struct as_prefix *prefix, struct error *erro
 bool prefix_contains(const struct as_prefix *prefix, struct as_address address);
 struct address_text prefix_text(const struct as_prefix *prefix);
 
-/* "192.0.2.1", "192.0.2.1:7470", "2001:db8::1" or "[2001:db8::1]:7470". */
+/* "192.0.2.1", "192.0.2.1:7470", "192.0.2.1/24", "2001:db8::1" or "[2001:db8::1]:7470". */
 bool endpoint_parse(const char *text, uint16_t default_port, struct endpoint *endpoint,
                     struct error *error);
 struct address_text endpoint_text(const struct endpoint *endpoint);

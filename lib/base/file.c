@@ -1,6 +1,7 @@
 #include "lib/base/file.h"
 
 #include <assayer/limits.h>
+#include <fcntl.h>
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
@@ -72,6 +73,13 @@ bool file_read(const char *path, size_t limit, struct contents *contents, struct
     return ok;
 }
 
+static void shorten(struct contents *contents, char *end)
+{
+    size_t size = (size_t)(end - contents->data);
+    memset(end, 0, contents->size - size);
+    contents->size = size;
+}
+
 bool file_read_text(const char *path, struct contents *contents, struct error *error)
 {
     if (!file_read(path, AS_MAX_TEXT_FILE, contents, error))
@@ -94,9 +102,19 @@ bool file_read_text(const char *path, struct contents *contents, struct error *e
             *to++ = '\n';
         }
     }
-    size_t size = (size_t)(to - contents->data);
-    memset(to, 0, contents->size - size);
-    contents->size = size;
+    shorten(contents, to);
+    return true;
+}
+
+bool file_read_pem(const char *path, struct contents *contents, struct error *error)
+{
+    if (!file_read_text(path, contents, error))
+        return false;
+    char *to = contents->data;
+    for (const char *from = to; *from; from++)
+        if (!strchr(" \t", *from) || (to > contents->data && to[-1] != '\n'))
+            *to++ = *from;
+    shorten(contents, to);
     return true;
 }
 
@@ -132,7 +150,8 @@ bool draft_open(struct draft *draft, const char *path, mode_t mode, struct error
         return fail(error, "a path is too long: %s", path);
 
     struct stat status;
-    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
+    bool exists = stat(path, &status) == 0;
+    if (exists && !S_ISREG(status.st_mode)) {
         draft->stream = fopen(path, "we");
         return draft->stream || fail_errno(error, "cannot write %s", path);
     }
@@ -141,7 +160,12 @@ bool draft_open(struct draft *draft, const char *path, mode_t mode, struct error
     int fd = mkstemp(draft->temporary);
     if (fd < 0)
         return fail_errno(error, "cannot write %s", path);
-    if (fchmod(fd, mode & ~first_umask) == 0)
+    /* Whoever could read the old file can read the new one, but for others' reading a secret. */
+    if (exists && fchown(fd, status.st_uid, status.st_gid) == 0 && mode != MODE_SECRET)
+        mode = status.st_mode & ACCESSPERMS;
+    else
+        mode &= ~first_umask;
+    if (fchmod(fd, mode) == 0)
         draft->stream = fdopen(fd, "w");
     if (draft->stream)
         return true;
@@ -151,11 +175,25 @@ bool draft_open(struct draft *draft, const char *path, mode_t mode, struct error
     return false;
 }
 
+/* So that the new name survives a power cut. Not every folder can be opened or synced. */
+static void sync_folder_of(const char *path)
+{
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", path);
+    int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    fsync(fd);
+    close(fd);
+}
+
 bool draft_commit(struct draft *draft, struct error *error)
 {
     bool ok = fflush(draft->stream) == 0 && !ferror(draft->stream);
     if (ok && draft->temporary[0])
         ok = fsync(fileno(draft->stream)) == 0 && rename(draft->temporary, draft->path) == 0;
+    if (ok && draft->temporary[0])
+        sync_folder_of(draft->path);
     if (ok)
         draft->temporary[0] = '\0';
     else

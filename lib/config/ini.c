@@ -59,7 +59,7 @@ static char *next_line(char *line, int capacity, void *context)
     return NULL;
 }
 
-static void fold(char *word)
+void ini_fold(char *word)
 {
     for (; *word; word++)
         *word = (char)(*word == '_' ? '-' : tolower((unsigned char)*word));
@@ -98,7 +98,7 @@ static bool open_section(struct parser *parser, const char *heading)
     char word[AS_MAX_NAME] = "", given[AS_MAX_NAME] = "", name[AS_MAX_NAME], extra;
     if (sscanf(heading, "%63s %63s %c", word, given, &extra) > 2)
         return fail(error, "a section's name must be one word");
-    fold(word);
+    ini_fold(word);
     const struct section_kind *kind = parser->kinds;
     while (kind->name && strcmp(kind->name, word) != 0)
         kind++;
@@ -132,7 +132,7 @@ static bool set_key(struct parser *parser, const char *given_key, const char *gi
 {
     char key[AS_MAX_NAME], value[PATH_MAX + MAX_LINE];
     snprintf(key, sizeof key, "%s", given_key);
-    fold(key);
+    ini_fold(key);
     int size = (int)strlen(given_value);
     if (size >= 2 && strchr("\"'", given_value[0]) && given_value[size - 1] == given_value[0]) {
         given_value++;

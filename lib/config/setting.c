@@ -2,6 +2,7 @@
 
 #include <assayer/bytes.h>
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,10 +31,12 @@ void error_unknown(struct error *error, const char *what, const char *name, cons
                    size_t stride)
 {
     const char *nearest = NULL;
+    char all[sizeof error->text / 2] = "";
     size_t best = NEAR_ENOUGH + 1;
     for (const char *row = table; *(const char *const *)row; row += stride) {
         const char *known = *(const char *const *)row;
-        size_t distance = edit_distance(name, known);
+        size_t distance = edit_distance(name, known), used = strlen(all);
+        snprintf(all + used, sizeof all - used, "%s%s", used ? ", " : "", known);
         if (distance < best) {
             best = distance;
             nearest = known;
@@ -42,7 +45,7 @@ void error_unknown(struct error *error, const char *what, const char *name, cons
     if (nearest)
         error_set(error, "unknown %s '%s'; did you mean '%s'?", what, name, nearest);
     else
-        error_set(error, "unknown %s '%s'", what, name);
+        error_set(error, "unknown %s '%s'; here there are: %s", what, name, all);
 }
 
 const struct setting *binder_find(const struct binder *binder, const char *name,

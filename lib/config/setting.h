@@ -42,8 +42,8 @@ bool binder_set(struct binder *binder, const struct setting *setting, const char
 /* The first required setting that was not given, or NULL. */
 const struct setting *binder_missing(const struct binder *binder);
 
-/* Says that `name` is no known `what`, and suggests the nearest name in a table. The table's rows
- * are `stride` bytes apart, each begins with a name, and the last name is NULL. */
+/* Says that `name` is no known `what`, and suggests the nearest name in a table, or else all. Its
+ * rows are `stride` bytes apart, each begins with a name, and the last name is NULL. */
 void error_unknown(struct error *error, const char *what, const char *name, const void *table,
                    size_t stride);
 

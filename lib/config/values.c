@@ -111,11 +111,15 @@ static bool parse_quantity(const char *text, const struct unit *units, char wron
 {
     double number = 0;
     const char *rest = read_number(text, &number);
+    const char *point = strchr(text, '.'), *digits_end = rest;
     if (rest)
         rest = read_multiplier(rest, &number);
     if (!read_unit(rest, units, &number) ||
-        (wrong && rest[0] == wrong && (rest[1] == '/' || rest[1] == 'p')))
+        (wrong && rest[0] == wrong &&
+         (rest[1] == '/' || rest[1] == 'p' || (!rest[1] && wrong == 'B'))))
         return fail(error, "'%s' is not %s", text, expected);
+    if (point && rest == digits_end && strspn(point + 1, DIGITS) == 3)
+        return fail(error, "'%s' can be read in two ways; write it with no point", text);
     return store_whole(number, text, field, error);
 }
 
@@ -127,8 +131,9 @@ bool value_count(const char *text, void *field, struct error *error)
 
 bool value_bit_rate(const char *text, void *field, struct error *error)
 {
-    static const struct unit units[] = {{"", 1},    {"bit", 1}, {"bit/s", 1}, {"bits/s", 1},
-                                        {"bps", 1}, {"b/s", 1}, {0}};
+    static const struct unit units[] = {{"", 1},       {"bit", 1},  {"bit/s", 1},
+                                        {"bits/s", 1}, {"bps", 1},  {"b/s", 1},
+                                        {"b", 1},      {"bits", 1}, {0}};
     return parse_quantity(text, units, 'B', "a rate in bits such as 10G or 100 Mbit/s", field,
                           error);
 }

@@ -103,7 +103,7 @@ static bool is_p256(const EVP_PKEY *key)
 static EVP_PKEY *load(const char *path, bool secret, struct error *error)
 {
     struct contents pem;
-    if (!file_read_text(path, &pem, error))
+    if (!file_read_pem(path, &pem, error))
         return NULL;
     char no_password[] = ""; /* else OpenSSL would ask at the terminal */
     BIO *bio = BIO_new_mem_buf(pem.data, (int)pem.size);

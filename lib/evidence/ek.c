@@ -22,7 +22,7 @@ enum {
 static bool read_certificates(const char *path, STACK_OF(X509) * list, struct error *error)
 {
     struct contents pem;
-    if (!file_read_text(path, &pem, error))
+    if (!file_read_pem(path, &pem, error))
         return false;
     BIO *bio = BIO_new_mem_buf(pem.data, (int)pem.size);
     for (X509 *certificate; (certificate = PEM_read_bio_X509(bio, NULL, NULL, NULL));)

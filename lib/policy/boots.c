@@ -105,7 +105,8 @@ const struct setting boot_settings[] = {
 const struct setting pinned_boot_settings[] = {{"pcr", value_pcr, 0, .flags = REQUIRED | LIST},
                                                {0}};
 
-static bool complete_list(struct boot_list *list, bool allows_sha1, struct error *error)
+static bool complete_list(struct boot_list *list, const char *kind, bool allows_sha1,
+                          struct heading *blamed, struct error *error)
 {
     const struct boot *named = NULL; /* the first that names a bank */
     for (const struct boot *boot = list->items; boot < list->items + list->count; boot++) {
@@ -113,6 +114,7 @@ static bool complete_list(struct boot_list *list, bool allows_sha1, struct error
         list->needs_log |= boot->is_secure;
         if (boot->bank == BANK_COUNT)
             continue;
+        *blamed = (struct heading){kind, boot->name};
         named = named ? named : boot;
         list->bank = boot->bank;
         if (boot->bank != named->bank)
@@ -125,11 +127,12 @@ static bool complete_list(struct boot_list *list, bool allows_sha1, struct error
     return true;
 }
 
-bool complete_boots(struct policy *policy, struct error *error)
+bool complete_boots(struct policy *policy, struct heading *blamed, struct error *error)
 {
-    return complete_list(&policy->boots, policy->allows_sha1, error) &&
-           complete_list(&policy->launches, false, error) &&
-           complete_list(&policy->verifier_boots, policy->allows_sha1, error);
+    return complete_list(&policy->boots, "boot", policy->allows_sha1, blamed, error) &&
+           complete_list(&policy->launches, "minivisor", false, blamed, error) &&
+           complete_list(&policy->verifier_boots, "verifier-boot", policy->allows_sha1, blamed,
+                         error);
 }
 
 static bool has_its_values(const struct boot *boot, const struct pcr_bank *quoted)

@@ -1,4 +1,5 @@
 /* [verifier NAME], [filter NAME], [ca] and [signature]. */
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -19,28 +20,25 @@ static bool value_public_key(const char *text, void *field, struct error *error)
 
 static bool value_time(const char *text, void *field, struct error *error)
 {
-    struct tm parts = {0};
-    const char *end = strptime(text, "%Y-%m-%dT%H:%M:%SZ", &parts);
-    time_t seconds = end && !*end ? timegm(&parts) : -1;
-    *(uint32_t *)field = (uint32_t)seconds;
-    return (seconds >= 0 && seconds <= UINT32_MAX) ||
-           fail(error, "'%s' is not a time such as 2030-01-31T12:00:00Z", text);
+    return time_parse(text, field, error);
 }
 
 /* "7", or "7 from 2030-01-31T12:00:00Z". */
 static bool value_term(const char *text, void *field, struct error *error)
 {
+    static const char from[] = "from";
     struct policy_verifier *verifier = field;
-    char digits[6], time[32], extra;
-    int used = 0;
     if (verifier->term_count == AS_MAX_TERMS)
         return policy_too_many("keys of one verifier", AS_MAX_TERMS, error);
     struct term *term = &verifier->terms[verifier->term_count++];
-    if (sscanf(text, "%5[0-9]%n", digits, &used) != 1 || strtoul(digits, NULL, 10) > UINT16_MAX ||
-        (text[used] && sscanf(text + used, " from %31s %c", time, &extra) != 1))
+    char *rest;
+    unsigned long id = strtoul(text, &rest, 10);
+    rest += strspn(rest, " \t");
+    if (!isdigit((unsigned char)*text) || id > UINT16_MAX ||
+        (*rest && strncasecmp(rest, from, strlen(from)) != 0))
         return fail(error, "'%s' is not a number up to 65535, perhaps with `from TIME`", text);
-    term->key_id = (uint16_t)strtoul(digits, NULL, 10);
-    return !text[used] || value_time(time, &term->from, error);
+    term->key_id = (uint16_t)id;
+    return !*rest || time_parse(rest + strlen(from), &term->from, error);
 }
 
 static bool value_host(const char *text, void *field, struct error *error)
@@ -150,19 +148,13 @@ size_t policy_key_ids(const struct policy *policy, uint16_t ids[AS_MAX_VERIFIERS
     return count;
 }
 
-struct time_text time_text(uint32_t unix_seconds)
+bool complete_parties(struct policy *policy, struct heading *blamed, struct error *error)
 {
-    struct time_text result;
-    struct tm parts;
-    strftime(result.text, sizeof result.text, "%Y-%m-%dT%H:%M:%SZ",
-             gmtime_r(&(time_t){unix_seconds}, &parts));
-    return result;
-}
-
-bool complete_parties(struct policy *policy, struct error *error)
-{
+    uint16_t ids[AS_MAX_VERIFIERS * AS_MAX_TERMS], *next = ids;
+    policy_key_ids(policy, ids);
     for (struct policy_verifier *verifier = policy->verifiers;
          verifier < policy->verifiers + policy->verifier_count; verifier++) {
+        *blamed = (struct heading){"verifier", verifier->name};
         as_put32(&verifier->voucher.vouched.expiry, policy->expiry);
         const struct policy_verifier *first =
             policy_verifier_with(policy, &verifier->voucher.vouched.verifier);
@@ -170,11 +162,11 @@ bool complete_parties(struct policy *policy, struct error *error)
             return fail(error,
                         "[verifier %s] has the key of [verifier %s], so its key ids belong there",
                         verifier->name, first->name);
+        for (size_t i = 0; i < verifier->term_count; i++, next++)
+            for (const uint16_t *earlier = ids; earlier < next; earlier++)
+                if (*earlier == *next)
+                    return fail(error, "key id %u is there twice; each verifier has its own",
+                                *next);
     }
-    uint16_t ids[AS_MAX_VERIFIERS * AS_MAX_TERMS];
-    for (size_t i = 0, count = policy_key_ids(policy, ids); i < count; i++)
-        for (size_t j = 0; j < i; j++)
-            if (ids[i] == ids[j])
-                return fail(error, "key id %u is there twice; each verifier has its own", ids[i]);
     return true;
 }

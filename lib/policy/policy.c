@@ -10,101 +10,11 @@
 #include "lib/crypto/hash.h"
 #include "lib/policy/sections.h"
 
-enum {
-    MIN_RATE = 8000,
-    MAX_DELAY_MS = 10000,
-    MOST_DSCP = 63,
-};
-
-static const double most_reserved = 0.9;
-
 void *policy_too_many(const char *what, int limit, struct error *error)
 {
     error_set(error, "more than the limit of %d %s", limit, what);
     return NULL;
 }
-
-/* [protect NAME] */
-
-bool value_prefixes(const char *text, void *field, struct error *error)
-{
-    static const struct as_address unspecified;
-    struct prefix_list *list = field;
-    struct as_prefix prefix;
-    if (!prefix_parse(text, &prefix, error))
-        return false;
-    if (as_address_equal(&prefix.address, &unspecified))
-        return fail(error, "'%s' would overlap the IPv4-mapped addresses", text);
-    list->items = must_grow(list->items, list->count, sizeof prefix);
-    list->items[list->count++] = prefix;
-    return true;
-}
-
-struct zone *policy_add_zone(struct policy *policy, const char *name)
-{
-    policy->zones = must_grow(policy->zones, policy->zone_count, sizeof *policy->zones);
-    struct zone *zone = &policy->zones[policy->zone_count++];
-    *zone = (struct zone){.delay_ms = 100, .legacy_share = 0.05, .verifier_share = 0.05};
-    snprintf(zone->name, sizeof zone->name, "%s", name);
-    return zone;
-}
-
-static void *open_zone(void *document, const char *name, struct error *error)
-{
-    (void)error;
-    return policy_add_zone(document, name);
-}
-
-bool value_link_rate(const char *text, void *field, struct error *error)
-{
-    return value_bit_rate(text, field, error) &&
-           (*(uint64_t *)field >= MIN_RATE ||
-            fail(error, "it is in bits a second, and must be at least %d", MIN_RATE));
-}
-
-static bool close_zone(void *target, struct error *error)
-{
-    const struct zone *zone = target;
-    if (zone->delay_ms < 1 || zone->delay_ms > MAX_DELAY_MS)
-        return fail(error, "the delay must be from 1 ms to %d s", MAX_DELAY_MS / 1000);
-    if (zone->legacy_share + zone->verifier_share > most_reserved)
-        return fail(error, "the two shares may come to at most %.0f%%", 100 * most_reserved);
-    return true;
-}
-
-static bool value_mode(const char *text, void *field, struct error *error)
-{
-    int choice = value_choice(text, (const char *const[]){"enforce", "monitor", NULL}, error);
-    *(bool *)field = choice == 1;
-    return choice >= 0;
-}
-
-static bool value_marking(const char *text, void *field, struct error *error)
-{
-    struct zone *zone = field;
-    struct marking marking;
-    char digits[3], extra;
-    if (sscanf(text, "%63[^: ] : %2[0-9]%c", marking.queue, digits, &extra) != 2 ||
-        (marking.dscp = (uint8_t)strtoul(digits, NULL, 10)) > MOST_DSCP)
-        return fail(error, "'%s' is not a queue and a number up to %d, such as legacy:8", text,
-                    MOST_DSCP);
-    zone->markings = must_grow(zone->markings, zone->marking_count, sizeof marking);
-    zone->markings[zone->marking_count++] = marking;
-    return true;
-}
-
-static const struct setting zone_settings[] = {
-    {"prefix", value_prefixes, offsetof(struct zone, prefixes), .flags = REQUIRED | LIST},
-    {"rate", value_link_rate, offsetof(struct zone, rate), .flags = REQUIRED},
-    {"tcp", value_ports, offsetof(struct zone, services.tcp), .flags = LIST},
-    {"udp", value_ports, offsetof(struct zone, services.udp), .flags = LIST},
-    {"ping", value_flag, offsetof(struct zone, services.ping), .flags = 0},
-    {"delay", value_duration, offsetof(struct zone, delay_ms), .flags = 0},
-    {"legacy-share", value_share, offsetof(struct zone, legacy_share), .flags = 0},
-    {"mode", value_mode, offsetof(struct zone, monitor), .flags = 0},
-    {"dscp", value_marking, 0, .flags = LIST},
-    {"verifier-share", value_share, offsetof(struct zone, verifier_share), .flags = 0},
-    {0}};
 
 /* [class NAME] */
 
@@ -181,9 +91,7 @@ static bool value_treatment(const char *text, void *field, struct error *error)
 
 static bool close_spreaders(void *target, struct error *error)
 {
-    uint64_t delay_ms = ((const struct policy *)target)->spreaders.delay_ms;
-    return (delay_ms >= 1 && delay_ms <= MAX_DELAY_MS) ||
-           fail(error, "the delay must be from 1 ms to %d s", MAX_DELAY_MS / 1000);
+    return check_delay(((const struct policy *)target)->spreaders.delay_ms, error);
 }
 
 #define SPREADERS(field) offsetof(struct policy, spreaders.field)
@@ -239,32 +147,7 @@ static const struct section_kind sections[] = {
     {"signature", policy_signature_settings, .required = false},
     {0}};
 
-static int compare_prefixes(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(struct as_prefix));
-}
-
-static bool check_prefixes(const struct policy *policy, struct error *error)
-{
-    size_t count = 0;
-    for (size_t z = 0; z < policy->zone_count; z++)
-        count += policy->zones[z].prefixes.count;
-    if (count > AS_MAX_PREFIXES)
-        return policy_too_many("prefixes", AS_MAX_PREFIXES, error);
-
-    struct as_prefix *all = must_allocate(count, sizeof *all), *next = all;
-    for (const struct zone *zone = policy->zones; zone < policy->zones + policy->zone_count; zone++)
-        next = mempcpy(next, zone->prefixes.items, zone->prefixes.count * sizeof *all);
-    qsort(all, count, sizeof *all, compare_prefixes);
-    bool ok = true;
-    for (size_t i = 1; ok && i < count; i++)
-        if (compare_prefixes(&all[i - 1], &all[i]) == 0)
-            ok = fail(error, "prefix %s is there twice", prefix_text(&all[i]).text);
-    free(all);
-    return ok;
-}
-
-static bool has_class(const struct policy *policy, const char *name)
+bool policy_has_class(const struct policy *policy, const char *name)
 {
     for (size_t i = 0; i < policy->class_count; i++)
         if (strcmp(policy->classes[i].name, name) == 0)
@@ -272,29 +155,14 @@ static bool has_class(const struct policy *policy, const char *name)
     return false;
 }
 
-static bool check_queue_names(const struct policy *policy, struct error *error)
-{
-    if (policy_has_spreaders(policy) && has_class(policy, "delayed"))
-        return fail(error, "[spreaders] needs the name 'delayed' for a queue of its own");
-    for (const struct zone *zone = policy->zones; zone < policy->zones + policy->zone_count;
-         zone++) {
-        for (size_t i = 0; i < zone->marking_count; i++) {
-            const char *name = zone->markings[i].queue;
-            if (!has_class(policy, name) && strcmp(name, "legacy") != 0 &&
-                strcmp(name, "verifier") != 0 && strcmp(name, "delayed") != 0)
-                return fail(error,
-                            "[protect %s]: dscp: '%s' is not a class, legacy, verifier or delayed",
-                            zone->name, name);
-        }
-    }
-    return true;
-}
-
-static bool complete(struct policy *policy, struct error *error)
+static bool complete(struct policy *policy, struct heading *blamed, struct error *error)
 {
     policy->site = hash_of(NULL, SPAN_OF(policy->owner));
-    return complete_boots(policy, error) && complete_parties(policy, error) &&
-           check_prefixes(policy, error) && check_queue_names(policy, error);
+    *blamed = (struct heading){"class", "delayed"};
+    if (policy_has_spreaders(policy) && policy_has_class(policy, "delayed"))
+        return fail(error, "[spreaders] needs the name 'delayed' for a queue of its own");
+    return complete_boots(policy, blamed, error) && complete_parties(policy, blamed, error) &&
+           complete_zones(policy, blamed, error);
 }
 
 struct policy *policy_new(void)
@@ -310,8 +178,10 @@ struct policy *policy_new(void)
 struct policy *policy_parse(const char *path, const char *text, struct error *error)
 {
     struct policy *policy = policy_new();
+    struct heading blamed;
     if (ini_read_text(path, text, sections, policy, error) &&
-        (complete(policy, error) || fail_in(error, "%s", path)))
+        (complete(policy, &blamed, error) ||
+         fail_in(error, "%s:%d", path, ini_line_of(text, blamed))))
         return policy;
     policy_free(policy);
     return NULL;

@@ -6,6 +6,7 @@
 #include <assayer/verdict.h>
 
 #include "lib/base/address.h"
+#include "lib/base/calendar.h"
 #include "lib/config/setting.h"
 #include "lib/evidence/secure_boot.h"
 
@@ -144,11 +145,6 @@ const struct policy_verifier *policy_verifier_with(const struct policy *policy,
                                                    const struct as_public_key *key);
 /* Of all verifiers. Returns their number. */
 size_t policy_key_ids(const struct policy *policy, uint16_t ids[AS_MAX_VERIFIERS * AS_MAX_TERMS]);
-
-/* As a policy writes a time. */
-struct time_text {
-    char text[sizeof "2030-01-31T12:00:00Z"];
-} time_text(uint32_t unix_seconds);
 
 bool policy_revokes(const struct policy *policy, uint64_t sender);
 

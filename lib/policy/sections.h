@@ -2,6 +2,7 @@
 #ifndef LIB_POLICY_SECTIONS_H
 #define LIB_POLICY_SECTIONS_H
 
+#include "lib/config/edit.h"
 #include "lib/policy/policy.h"
 
 typedef void *section_opener(void *policy, const char *name, struct error *error);
@@ -9,18 +10,29 @@ typedef void *section_opener(void *policy, const char *name, struct error *error
 /* Sets the error, and returns NULL. */
 void *policy_too_many(const char *what, int limit, struct error *error);
 
+bool policy_has_class(const struct policy *policy, const char *name);
+
+/* Each complete_…() checks what takes the whole file. After a failure, `blamed` is the section. */
+
+/* zones.c */
+extern const struct setting zone_settings[];
+section_opener open_zone;
+bool close_zone(void *target, struct error *error);
+bool complete_zones(const struct policy *policy, struct heading *blamed, struct error *error);
+bool check_delay(uint64_t delay_ms, struct error *error);
+
 /* boots.c */
 extern const struct setting boot_settings[], pinned_boot_settings[];
 section_opener open_boot, open_launch, open_verifier_boot;
 bool close_boot(void *target, struct error *error);
 bool close_launch(void *target, struct error *error);
 bool close_verifier_boot(void *target, struct error *error);
-bool complete_boots(struct policy *policy, struct error *error);
+bool complete_boots(struct policy *policy, struct heading *blamed, struct error *error);
 
 /* parties.c */
 extern const struct setting policy_verifier_settings[], policy_filter_settings[],
     policy_ca_settings[], policy_signature_settings[];
 section_opener open_verifier, open_filter;
-bool complete_parties(struct policy *policy, struct error *error);
+bool complete_parties(struct policy *policy, struct heading *blamed, struct error *error);
 
 #endif

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "lib/base/hex.h"
+#include "lib/config/edit.h"
 #include "lib/token/parcel.h"
 
 #define LABEL      "assayer policy 1"
@@ -86,12 +87,6 @@ struct policy *policy_load(const char *path, const char *owner_path, uint32_t no
     return policy;
 }
 
-static bool opens_signature(const char *heading)
-{
-    static const char word[] = "signature";
-    return strncasecmp(heading + 1 + strspn(heading + 1, " \t"), word, strlen(word)) == 0;
-}
-
 /* Leaves out the old [signature] section's heading and keys. What a user added after it stays. */
 static void copy_unsigned(FILE *out, const char *text)
 {
@@ -101,7 +96,7 @@ static void copy_unsigned(FILE *out, const char *text)
         const char *first = text + strspn(text, " \t");
         end = strchrnul(text, '\n');
         if (*first == '[')
-            in_signature = opens_signature(first);
+            in_signature = ini_opens(first, (struct heading){"signature", ""});
         if (first == end) {
             blank_lines = 1;
         } else if (!in_signature || strchr("#;", *first)) {

@@ -1,7 +1,10 @@
 """`assayer init` and `assayer sign`, and what the daemons make of their files."""
 
+import resource
 import shutil
+import signal
 import subprocess
+import textwrap
 
 import pytest
 
@@ -84,6 +87,44 @@ def test_line_ends_and_a_byte_order_mark_break_nothing(folder):
     assert [complaint(daemon, folder) for daemon in DAEMONS] == [""] * 4
 
 
+def test_pasted_keys_and_certificates_may_be_indented(assayer, folder):
+    roots = folder.parent / "roots.pem"
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=a",
+                    "-keyout", "/dev/null", "-out", roots], check=True, capture_output=True)
+    for path in (roots, folder / "ca.key", folder / "owner.pub"):
+        path.write_text(textwrap.indent(path.read_text(), " \t"))
+    assert complaint("ca", folder) == ""
+    assayer("init", folder.parent / "other", *INIT, "--ek-roots", roots)
+
+
+def test_a_rewritten_file_keeps_its_mode_but_a_secret_is_closed(assayer, folder):
+    policy, secrets = folder / "policy.conf", folder / "owner.key.secrets"
+    with policy.open("a") as text:
+        text.write(assayer("keygen", "edge", folder / "filter.key").stdout)
+    policy.chmod(0o664)
+    for _ in range(2):
+        assayer("rotate", "--key", folder / "owner.key", policy, umask=0o077)
+        assert [path.stat().st_mode & 0o777 for path in (policy, secrets)] == [0o664, 0o600]
+        secrets.chmod(0o644)
+
+
+def with_small_files(size):
+    """As on a disk that fills."""
+    def limit():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+    return {"preexec_fn": limit}
+
+
+def test_a_write_that_fails_leaves_the_old_file_whole(assayer, folder):
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    refusal = assayer("sign", "--key", folder / "owner.key", folder / "policy.conf", status=2,
+                      **with_small_files(500))
+    assert "cannot write" in refusal.stderr
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
 def test_an_unsigned_or_expired_policy_is_refused(assayer, folder):
     policy = folder / "policy.conf"
     policy.write_text(policy.read_text().split("[signature]")[0])
@@ -109,6 +150,8 @@ def test_another_sites_file_is_refused(assayer, folder, name, daemon, cause):
 @pytest.mark.parametrize("daemon, old, new, cause", [
     ("agent", "control", "contrl", "agent.conf:5: unknown setting 'contrl'; did you mean"),
     ("agent", "= owner.pub", "= owner.key", "is not a public P-256 key"),
+    ("ca", "[ca]", "[ca]\nuser = no-such-user", "there is no user"),
+    ("verifier", "[verifier]", "[verifier]\nuser = no-such-user", "there is no user"),
     ("ca", "= 7 d", "= 7", "is not a duration"),
     ("verifier", "= verifier.keys", "= missing", "No such file"),
     ("verifier", "[site main]", "[site main]\nurl = ftp://a", "must begin with http"),

@@ -1,6 +1,7 @@
 /* Values and policies as people type them. */
 #include <stdio.h>
 
+#include "lib/config/edit.h"
 #include "lib/config/values.h"
 #include "tests/unit/support/support.h"
 
@@ -22,24 +23,21 @@ TEST(quantities_in_their_usual_spellings)
             {value_count, "1.5 Mpps", 1500000},
             {value_count, "0", 0},
             {value_bit_rate, "1Gb/s", 1000000000},
+            {value_bit_rate, "10 Gb", 10000000000},
+            {value_count, "1.250k", 1250},
             {value_duration, "50ms", 50},
             {value_duration, "1.5 H", 5400000},
             {value_lifetime, "7 days", 604800000},
         },
       bad[] = {
-          {value_bit_rate, "10 MB/s", 0},
-          {value_bit_rate, "10 MBps", 0},
-          {value_bit_rate, "1,5G", 0},
-          {value_bit_rate, "-1", 0},
-          {value_bit_rate, "1e9", 0},
-          {value_bit_rate, "0x10", 0},
-          {value_bit_rate, "9999T", 0},
-          {value_byte_rate, "1 Mb/s", 0},
-          {value_byte_rate, "1 Mbit/s", 0},
-          {value_count, "1.5", 0},
-          {value_duration, "50", 0},
-          {value_lifetime, "2 ms", 0},
-          {value_share, "5", 0},
+          {value_bit_rate, "10 MB/s", 0}, {value_bit_rate, "10 MBps", 0},
+          {value_bit_rate, "10 GB", 0},   {value_bit_rate, "1,5G", 0},
+          {value_count, "1.000", 0},      {value_byte_rate, "200.000 B/s", 0},
+          {value_bit_rate, "-1", 0},      {value_bit_rate, "1e9", 0},
+          {value_bit_rate, "0x10", 0},    {value_bit_rate, "9999T", 0},
+          {value_byte_rate, "1 Mb/s", 0}, {value_byte_rate, "1 Mbit/s", 0},
+          {value_count, "1.5", 0},        {value_duration, "50", 0},
+          {value_lifetime, "2 ms", 0},    {value_share, "5", 0},
           {value_share, "101%", 0},
       };
     struct error error;
@@ -57,10 +55,10 @@ TEST(addresses_in_their_usual_spellings)
     static const char *const prefixes[][2] = {{"192.0.2.77/24", "192.0.2.0/24"},
                                               {"192.0.2.77", "192.0.2.77/32"},
                                               {"2001:DB8::1/33", "2001:db8::/33"}};
-    static const char *const endpoints[][2] = {{"192.0.2.1", "192.0.2.1:443"},
-                                               {"192.0.2.1:9", "192.0.2.1:9"},
-                                               {"2001:db8::1:9", "[2001:db8::1:9]:443"},
-                                               {"[2001:db8::1]:9", "[2001:db8::1]:9"}};
+    static const char *const endpoints[][2] = {
+        {"192.0.2.1", "192.0.2.1:443"},           {"192.0.2.1:9", "192.0.2.1:9"},
+        {"192.0.2.1/24", "192.0.2.1:443"},        {"192.0.2.0/31", "192.0.2.0:443"},
+        {"2001:db8::1:9", "[2001:db8::1:9]:443"}, {"[2001:db8::1]:9", "[2001:db8::1]:9"}};
     struct error error;
     struct as_prefix prefix;
     struct endpoint endpoint;
@@ -76,6 +74,36 @@ TEST(addresses_in_their_usual_spellings)
     assert_refused(prefix_parse("192.0.2/24", &prefix, &error), "not an IPv4 or IPv6 address");
     assert_refused(endpoint_parse("192.0.2.1:65536", 1, &endpoint, &error), "1 to 65535");
     assert_refused(endpoint_parse("[::1]9", 1, &endpoint, &error), "1 to 65535");
+    assert_refused(endpoint_parse("192.0.2.0/24", 1, &endpoint, &error), "is a network");
+}
+
+TEST(times_in_their_usual_spellings)
+{
+    static const char *const noons[] = {"2030-01-31T12:00:00Z",      "2030-01-31t12:00:00z",
+                                        "2030-01-31 12:00:00 UTC",   "2030-01-31T17:30:00+05:30",
+                                        "2030-01-31 07:00:00 -0500", "2030-02-01T00:00:00+12:00"};
+    struct error error;
+    uint32_t time;
+    for (size_t i = 0; i < AS_COUNT(noons); i++) {
+        assert_done(time_parse(noons[i], &time, &error));
+        assert_int_equal(time, 1896091200);
+    }
+    assert_refused(time_parse("2030-01-31 12:00:00", &time, &error), "with its zone");
+    assert_refused(time_parse("2030-01-31", &time, &error), "with its zone");
+    assert_refused(time_parse("2030-02-30T12:00:00Z", &time, &error), "is not a day");
+    assert_refused(time_parse("2107-01-01T12:00:00Z", &time, &error), "is not a day");
+}
+
+TEST(an_edit_finds_its_section_however_that_is_written)
+{
+    struct contents text = {.data = must_copy("[ Verifier_Boot a ]\n# why\nKEY_ID: 1\nkey = 2\n"
+                                              "[verifier-boot ab]\nkey-id = 3")};
+    ini_edit(&text, (struct heading){"verifier-boot", "a"}, "key-id", "key-id = 4\n");
+    assert_string_equal(text.data, "[ Verifier_Boot a ]\nkey-id = 4\n# why\nkey = 2\n"
+                                   "[verifier-boot ab]\nkey-id = 3\n");
+    assert_int_equal(ini_line_of(text.data, (struct heading){"verifier-boot", "ab"}), 5);
+    assert_int_equal(ini_line_of(text.data, (struct heading){"verifier", "a"}), 0);
+    contents_free(&text);
 }
 
 TEST(case_spaces_quotes_and_comments_change_nothing)
@@ -111,7 +139,13 @@ TEST(a_mistake_gets_its_line_and_cause)
         {SITE "tcp = 80 443", "p:6: tcp: '80 443' is not a port"},
         {SITE "udp = 1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17", "limit of 16 ports"},
         {SITE "legacy-share = 90%", "p:3: the two shares"},
-        {SITE "prefix = 192.0.2.5/24", "prefix 192.0.2.0/24 is there twice"},
+        {SITE "prefix = 192.0.2.5/24", "p:3: prefix 192.0.2.0/24 is there twice"},
+        {SITE "[protect b]\nprefix = 192.0.2.0/24\nrate = 1G",
+         "p:6: prefix 192.0.2.0/24 is there twice"},
+        {SITE "dscp = modest:46", "p:3: [protect web]: dscp: 'modest' is not a class"},
+        {SITE "\n[boot b]\npcr = sha1:0=0000000000000000000000000000000000000000",
+         "p:7: the boot 'b' uses SHA-1"},
+        {SITE "bandwidth = 1G", "p:6: unknown setting 'bandwidth'; here there are: prefix, rate"},
         {SITE "prefix = ::/0", "IPv4-mapped"},
         {SITE "[protect web]", "p:6: [protect web] is there twice"},
         {SITE "[protect mail]\nrate = 1G\n", "p:6: [protect] needs 'prefix'"},
@@ -156,6 +190,8 @@ TEST(damaged_text_is_read_or_refused_with_a_place)
 }
 
 RUN_TESTS(CASE(quantities_in_their_usual_spellings), CASE(addresses_in_their_usual_spellings),
+          CASE(times_in_their_usual_spellings),
+          CASE(an_edit_finds_its_section_however_that_is_written),
           CASE(case_spaces_quotes_and_comments_change_nothing),
           CASE(a_mistake_gets_its_line_and_cause),
           CASE(damaged_text_is_read_or_refused_with_a_place))

@@ -41,6 +41,17 @@ def test_replicas_behind_dns_and_tokens_that_outlive_them_all(site, own_etc):
     assert site.zone()["verdicts"]["valid"] > 3
 
 
+@pytest.mark.parametrize("listen", ["0.0.0.0", "[::]"])
+def test_one_that_listens_everywhere_answers_from_the_address_that_was_asked(site, listen):
+    second = "198.51.100.11"
+    site.network.verifier.ip(f"address add {second}/24 dev eth0")
+    site.edit_policy(f"{VERIFIER}:7470", second)
+    site.configure("verifier", "listen", listen)
+    site.start("ca")
+    site.start("verifier")
+    assert is_sender(outcome(site))
+
+
 def test_lost_repeated_and_late_datagrams_and_a_new_replica_for_each(site):
     ports = (7480, 7490)
     for port in ports:

@@ -27,6 +27,11 @@ int datagrams_bind(const struct endpoint *address, struct error *error)
     int fd = endpoint_bind(address, SOCK_DGRAM, error), size = QUEUE_BYTES;
     if (fd < 0)
         return -1;
+    struct socket_address bound = endpoint_to_socket(address);
+    if (bound.any.sa_family == AF_INET && bound.ipv4.sin_addr.s_addr == INADDR_ANY)
+        setsockopt(fd, IPPROTO_IP, IP_PKTINFO, &(int){1}, sizeof(int));
+    if (bound.any.sa_family == AF_INET6 && IN6_IS_ADDR_UNSPECIFIED(&bound.ipv6.sin6_addr))
+        setsockopt(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, &(int){1}, sizeof(int));
     setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter);
     if (setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof size) < 0)
         setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &size, sizeof size);
@@ -36,6 +41,7 @@ int datagrams_bind(const struct endpoint *address, struct error *error)
 struct letter {
     struct socket_address peer;
     struct iovec part;
+    _Alignas(struct cmsghdr) char own_address[CMSG_SPACE(sizeof(struct in6_pktinfo))];
     uint8_t bytes[AS_MAX_DATAGRAM];
 };
 
@@ -43,6 +49,21 @@ static struct msghdr header_of(struct letter *letter, size_t size)
 {
     letter->part = (struct iovec){letter->bytes, size};
     return (struct msghdr){&letter->peer.any, letter->peer.size, &letter->part, .msg_iovlen = 1};
+}
+
+/* On a socket for every address, an answer must come from the one that was asked. It may leave by
+ * any interface. */
+static void answer_from_there(struct msghdr *answer, const struct msghdr *question)
+{
+    struct cmsghdr *header = CMSG_FIRSTHDR(question);
+    if (!header)
+        return;
+    if (header->cmsg_level == IPPROTO_IP)
+        ((struct in_pktinfo *)CMSG_DATA(header))->ipi_ifindex = 0;
+    else
+        ((struct in6_pktinfo *)CMSG_DATA(header))->ipi6_ifindex = 0;
+    answer->msg_control = header;
+    answer->msg_controllen = question->msg_controllen;
 }
 
 /* One burst a turn, so that a flood cannot keep a signal or a command waiting. */
@@ -55,6 +76,8 @@ void datagrams_serve(evutil_socket_t fd, short events, void *context)
     for (size_t i = 0; i < BURST; i++) {
         questions[i].peer.size = sizeof questions[i].peer.ipv6;
         in[i].msg_hdr = header_of(&questions[i], AS_MAX_DATAGRAM);
+        in[i].msg_hdr.msg_control = questions[i].own_address;
+        in[i].msg_hdr.msg_controllen = sizeof questions[i].own_address;
     }
     int count = recvmmsg(fd, in, BURST, 0, NULL), answered = 0;
     for (int i = 0; i < count; i++) {
@@ -65,11 +88,15 @@ void datagrams_serve(evutil_socket_t fd, short events, void *context)
                                            clock_unix_ms(), answer->bytes)
                            : 0;
         answer->peer = question->peer;
-        if (size)
-            out[answered++].msg_hdr = header_of(answer, size);
+        if (!size)
+            continue;
+        out[answered].msg_hdr = header_of(answer, size);
+        answer_from_there(&out[answered++].msg_hdr, &in[i].msg_hdr);
     }
     journal_flush(&verifier->service.journal);
     /* One that cannot be sent is passed over, and its agent asks again. */
-    for (int done = 0, sent; done<answered; done += sent> 0 ? sent : 1)
-        sent = sendmmsg(fd, out + done, (unsigned)(answered - done), 0);
+    for (int done = 0; done < answered;) {
+        int sent = sendmmsg(fd, out + done, (unsigned)(answered - done), 0);
+        done += sent > 0 ? sent : 1;
+    }
 }

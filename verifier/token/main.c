@@ -86,7 +86,9 @@ static bool serve(struct verifier *verifier, struct error *error)
 static bool act(struct verifier *verifier, const struct options *options, struct error *error)
 {
     if (options->daemon.check)
-        return verifier_load_sites(verifier, error) && daemon_checked(&options->daemon);
+        return verifier_load_sites(verifier, error) &&
+               daemon_has_user(verifier->config.service.user, error) &&
+               daemon_checked(&options->daemon);
     follower_prime(&verifier->config.service.sites);
     return options->invitation[0] ? apply(verifier, options, error) : serve(verifier, error);
 }
