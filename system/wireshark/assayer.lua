@@ -1,0 +1,548 @@
+-- Assayer for Wireshark 4.0. It shows what packets claim: with no keys, it cannot check a tag.
+-- include/assayer/ defines the formats, and tests/package/test_wireshark.py holds this file to it.
+--
+-- luacheck: std min, max line length 100
+-- luacheck: read globals base expert Dissector DissectorTable Field NSTime Pref Proto ProtoExpert
+-- luacheck: read globals ProtoField UInt64 DESEGMENT_ONE_MORE_SEGMENT
+-- luacheck: read globals register_postdissector
+
+local assayer = Proto("assayer", "Assayer")
+local verifier = Proto("assayer.verifier", "Assayer Verifier")
+local shim = Proto("assayer.shim", "Assayer's shim below TCP and UDP")
+
+local ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
+local WINDOW_MS = 2000
+local VERIFIER_PORT = 7470
+
+local TIERS = {[0] = "unknown", "process", "minivisor", "unknown"}
+local MODULES = {"traffic", "mail"}
+local PROTOCOLS = {[ICMP] = "ICMP", [UDP] = "UDP", [ICMPV6] = "ICMPv6"}
+local MESSAGE_NAMES = {"Hello", "Challenge", "Request", "Grant", "Refusal", "Policy request",
+                       "Policy"}
+
+-- Fields and notes, each by its name in a display filter after "assayer."
+
+local fields, notes = {}, {}
+
+local function field(name, kind, ...)
+    fields[name] = ProtoField[kind]("assayer." .. name, ...)
+end
+
+local function note(name, group, severity, text)
+    notes[name] = ProtoExpert.new("assayer." .. name, text, expert.group[group],
+                                  expert.severity[severity])
+end
+
+field("trailer", "none", "Trailer")
+field("key_id", "uint16", "Key id")
+field("module", "uint8", "Module", base.DEC, MODULES)
+field("tier", "uint8", "Tier", base.DEC, TIERS, 0x03)
+field("expiry", "absolute_time", "Token expires", base.UTC)
+field("sender", "uint64", "Sender", base.HEX)
+field("time", "uint32", "Time (Unix milliseconds modulo 2^32)")
+field("age", "int32", "Age when captured (ms)")
+field("nonce", "uint32", "Nonce")
+field("digest.packets", "uint8", "Digest of packets")
+field("digest.bytes", "uint8", "Digest of bytes")
+field("digest.destinations", "uint8", "Digest of destinations")
+field("packets", "uint64", "Packets in the last second, at most")
+field("bytes", "uint64", "Bytes in the last second, at most")
+field("destinations", "uint64", "Destinations in the last minute, at most")
+field("tag", "bytes", "Tag")
+field("version", "uint8", "Version")
+field("scheme", "uint8", "Scheme")
+field("length", "uint16", "Payload length")
+field("mark", "none", "TCP mark")
+field("confirmation", "none", "Stripper's confirmation")
+field("confirmation.version", "uint8", "Version")
+field("confirmation.schemes", "uint16", "Schemes that it strips", base.HEX)
+field("probe", "none", "Probe")
+field("probe.version", "uint8", "Version")
+field("probe.protocol", "uint8", "Protocol", base.DEC, PROTOCOLS)
+field("probe.port", "uint16", "Port")
+field("probe.schemes", "uint16", "Schemes that are stripped", base.HEX)
+field("probe.challenge", "bytes", "Challenge")
+field("probe.padding", "bytes", "Padding, to test the path's MTU")
+
+note("expired", "PROTOCOL", "WARN", "The token had expired when this was captured")
+note("stale", "PROTOCOL", "WARN", "The time is over 2 s from the capture's: a clock, or a replay")
+note("no_trailer", "PROTOCOL", "ERROR", "Marked, but reshaped on the way: a stripper drops it")
+note("no_mark", "PROTOCOL", "NOTE", "Not marked: a stripper leaves the trailer on, as data")
+note("unknown_scheme", "UNDECODED", "WARN", "A trailer of an unknown version or scheme")
+note("cut_short", "UNDECODED", "NOTE", "Marked, but the capture stops before the trailer's end")
+note("not_stripped", "RESPONSE_CODE", "WARN", "No stripper serves the protocol and port asked for")
+
+field("verifier.length", "uint32", "Length")
+field("verifier.version", "uint8", "Version")
+field("verifier.type", "uint8", "Type", base.DEC, MESSAGE_NAMES)
+field("verifier.site", "bytes", "Site (hash of the owner's key)")
+field("verifier.nonce", "bytes", "Nonce")
+field("verifier.padding", "bytes", "Padding")
+field("verifier.cookie.time", "absolute_time", "Cookie's time", base.UTC)
+field("verifier.cookie.mac", "bytes", "Cookie's MAC")
+field("verifier.pcrs", "uint32", "PCRs to quote, a bit for each", base.HEX)
+field("verifier.module_key", "bytes", "Module's public key")
+field("verifier.iv", "bytes", "AES-GCM IV")
+field("verifier.tag", "bytes", "AES-GCM tag")
+field("verifier.sealed", "bytes", "Encrypted")
+field("verifier.enrol_again", "bool", "Enrol again")
+field("verifier.serial", "uint64", "Serial of the asker's policy")
+field("verifier.policy", "string", "Signed policy")
+
+note("verifier.refused", "RESPONSE_CODE", "WARN", "Refused: the verifier's log says why")
+note("verifier.malformed", "MALFORMED", "ERROR", "The wrong size for its type, or an unknown type")
+
+assayer.fields, assayer.experts = fields, notes
+assayer.prefs.strip = Pref.bool("Hide trailers from TCP and UDP", true,
+    "Analyse each payload as the server gets it, with its length and checksum mended")
+
+-- Adds fields that follow each other, each a name and a size. One with no size takes the rest. It
+-- stops where the capture does.
+local function add_in_turn(tree, range, layout, prefix)
+    local at = 0
+    for _, part in ipairs(layout) do
+        local size = part[2] or range:len() - at
+        if size == 0 or at + size > range:len() then
+            return
+        end
+        tree:add(fields[(prefix or "") .. part[1]], range(at, size))
+        at = at + size
+    end
+end
+
+-- The trailer
+
+local TAIL_SIZE = 9
+
+-- The largest count that has this digest.
+local function count_of(digest)
+    return UInt64.new(math.floor(2 ^ (digest / 4)) - 1)
+end
+
+local function add_symmetric(tree, trailer, pinfo)
+    -- The half microsecond makes up for the rounding of a time that is a double.
+    local now_ms = math.floor(pinfo.abs_ts * 1000 + 0.0005)
+    local expiry, time = trailer(4, 4), trailer(16, 4)
+    add_in_turn(tree, trailer, {{"key_id", 2}, {"module", 1}, {"tier", 1}})
+    local item = tree:add(fields.expiry, expiry, NSTime.new(expiry:uint(), 0))
+    if expiry:uint() * 1000 <= now_ms then
+        item:add_proto_expert_info(notes.expired)
+    end
+    tree:add(fields.sender, trailer(8, 8))
+    tree:add(fields.time, time)
+    local age = (now_ms - time:uint() + 2 ^ 31) % 2 ^ 32 - 2 ^ 31
+    item = tree:add(fields.age, time, age):set_generated()
+    if math.abs(age) > WINDOW_MS then
+        item:add_proto_expert_info(notes.stale)
+    end
+    tree:add(fields.nonce, trailer(20, 4))
+    for i, name in ipairs({"packets", "bytes", "destinations"}) do
+        local digest = trailer(23 + i, 1)
+        tree:add(fields["digest." .. name], digest)
+        tree:add(fields[name], digest, count_of(digest:uint())):set_generated()
+    end
+    tree:add(fields.tag, trailer(27, 8))
+    return ("sender %s (%s, up to %s packets/s)"):format(trailer(8, 8):bytes():tohex(true),
+        TIERS[trailer(3, 1):uint() % 4], tostring(count_of(trailer(24, 1):uint())))
+end
+
+-- By version, then scheme. `size` includes the tail, which all share. `add` decodes what comes
+-- before the tail, and returns a summary.
+local SCHEMES = {
+    [1] = {
+        [1] = {name = "symmetric", size = 44, add = add_symmetric},
+    },
+}
+
+local function ends_in_tail(tvb, from, to)
+    return to - from >= TAIL_SIZE and to <= tvb:len() and tvb:raw(to - TAIL_SIZE, 5) == "ASSAY"
+end
+
+-- The scheme, if the payload between these offsets is annotated. Otherwise nil, and whether it may
+-- be so in a scheme that is not known here.
+local function find_scheme(tvb, from, to)
+    if not ends_in_tail(tvb, from, to) then
+        return nil, false
+    end
+    local scheme = (SCHEMES[tvb(to - 4, 1):uint()] or {})[tvb(to - 3, 1):uint()]
+    local size = to - from - tvb(to - 2, 2):uint()
+    if scheme and scheme.size == size then
+        return scheme
+    end
+    return nil, not scheme and size >= TAIL_SIZE
+end
+
+-- Packets
+
+local MARK_SIZE, CONFIRMATION_SIZE, PROBE_SIZE = 4, 8, 30
+
+-- Our TCP options between these offsets, by their size.
+local function find_options(tvb, at, to)
+    local found = {}
+    to = math.min(to, tvb:len())
+    while at + MARK_SIZE <= to do
+        local kind, size = tvb:raw(at, 2):byte(1, 2)
+        if kind == 0 or (kind ~= 1 and size < 2) then
+            break
+        end
+        if kind == 254 and at + size <= to and tvb:raw(at + 2, 2) == "AS" then
+            found[size] = tvb(at, size)
+        end
+        at = at + (kind == 1 and 1 or size)
+    end
+    return found
+end
+
+-- Describes the TCP, UDP or echo message between these offsets, or returns nil.
+local function parse_transport(tvb, protocol, from, to)
+    local packet = {protocol = protocol, from = from, payload = from + 8, to = to, options = {}}
+    if from + (protocol == TCP and 20 or 8) > math.min(to, tvb:len()) then
+        return nil
+    elseif protocol == TCP then
+        packet.payload = from + tvb(from + 12, 1):bitfield(0, 4) * 4
+        if packet.payload < from + 20 or packet.payload > to then
+            return nil
+        end
+        packet.options = find_options(tvb, from + 20, packet.payload)
+    elseif protocol == UDP then
+        if tvb(from + 4, 2):uint() ~= to - from then
+            return nil
+        end
+    else
+        local kind = tvb(from, 1):uint()
+        packet.is_reply = kind == (protocol == ICMP and 0 or 129)
+        if not packet.is_reply and kind ~= (protocol == ICMP and 8 or 128) then
+            return nil
+        end
+    end
+    packet.scheme, packet.is_unknown = find_scheme(tvb, packet.payload, to)
+    return packet
+end
+
+-- Returns where the IP packet ends, and what it carries. Like the filter, it does not look into a
+-- fragment, or past IP options and extension headers.
+local function parse_ip(tvb, version, at)
+    local to, from, protocol, is_simple
+    if version == 4 then
+        from, to, protocol = at + 20, at + tvb(at + 2, 2):uint(), tvb(at + 9, 1):uint()
+        is_simple = tvb(at, 1):uint() == 0x45 and tvb(at + 6, 2):uint() % 0x4000 == 0
+    else
+        from, to, protocol = at + 40, at + 40 + tvb(at + 4, 2):uint(), tvb(at + 6, 1):uint()
+        is_simple = tvb(at, 1):bitfield(0, 4) == 6
+    end
+    local is_known = protocol == TCP or protocol == UDP or
+        protocol == (version == 4 and ICMP or ICMPV6)
+    return to, is_simple and is_known and to <= tvb:reported_len() and
+        parse_transport(tvb, protocol, from, to) or nil
+end
+
+-- Wireshark finds the IP headers, on any link that it knows. A field of each gives its place.
+local LANDMARKS = {
+    {field = Field.new("ip.proto"), offset = 9, version = 4},
+    {field = Field.new("ipv6.hlim"), offset = 7, version = 6},
+    {field = Field.new("icmp.type"), offset = 0},
+    {field = Field.new("icmpv6.type"), offset = 0},
+}
+local frame_length = Field.new("frame.len")
+
+-- The innermost packet, so that a mirror through a tunnel reads like the link itself. What follows
+-- an ICMP header is only a quotation, and what was reassembled is not in the frame.
+local function find_packet(frame)
+    local headers = {}
+    for _, landmark in ipairs(LANDMARKS) do
+        for _, found in ipairs({landmark.field()}) do
+            if found.source == frame then
+                table.insert(headers, {at = found.offset - landmark.offset,
+                                       version = landmark.version})
+            end
+        end
+    end
+    table.sort(headers, function(a, b) return a.at < b.at end)
+    local outer_end, packet
+    for _, header in ipairs(headers) do
+        if not header.version then
+            break
+        end
+        local to, inner = parse_ip(frame, header.version, header.at)
+        -- A tunnel's load ends with it, but for a mirrored frame's checksum. A sample does not.
+        if outer_end and (to > outer_end or to < outer_end - 4) then
+            break
+        end
+        outer_end, packet = to, inner
+    end
+    return packet
+end
+
+-- Stripping. A trailer takes no sequence numbers, so Wireshark's TCP would see every segment
+-- overlap the last, and the protocols above would read it as data. They get a copy without it.
+
+local TRANSPORTS = {[TCP] = Dissector.get("tcp"), [UDP] = Dissector.get("udp")}
+local TAIL_REACH = 64 -- how far from a frame's end a tail is looked for
+
+-- RFC 1624. The length is in the pseudo-header, and UDP has it in its own header too.
+local function mended_checksum(tvb, packet, checksum)
+    local size = packet.scheme.size
+    local sum = checksum + size * (packet.protocol == UDP and 2 or 1)
+    local trailer = tvb:raw(packet.to - size, size)
+    for i = 1, size do
+        sum = sum + trailer:byte(i) * ((packet.to - size + i) % 2 == 1 and 256 or 1)
+    end
+    sum = sum % 0xffff
+    return (sum == 0 and packet.protocol == UDP) and 0xffff or sum
+end
+
+local function without_trailer(tvb, packet)
+    local bytes = tvb:bytes(0, packet.to - packet.scheme.size)
+    local function put(at, value)
+        bytes:set_index(at, math.floor(value / 256))
+        bytes:set_index(at + 1, value % 256)
+    end
+    local checksum_at = packet.protocol == TCP and 16 or 6
+    local checksum = tvb(checksum_at, 2):uint()
+    if packet.protocol == TCP or checksum ~= 0 then
+        put(checksum_at, mended_checksum(tvb, packet, checksum))
+    end
+    if packet.protocol == UDP then
+        put(4, bytes:len())
+    end
+    return bytes:tvb("Without the Assayer trailer")
+end
+
+-- Whether a stripper would cut it. The first pass of `tshark -2` has no fields, and so no IP header
+-- to look at, yet that is where TCP is analysed.
+local function is_cut(tvb, pinfo, packet)
+    if not packet or not packet.scheme or pinfo.in_error_pkt or pinfo.fragmented or
+        (packet.protocol == TCP and not packet.options[MARK_SIZE]) then
+        return false
+    end
+    local length = frame_length()
+    local outer = length and find_packet(length.source)
+    return tvb:offset() > 0 and (not length or (outer and outer.from == tvb:offset()))
+end
+
+-- The shim takes TCP's and UDP's place for one frame at a time. A script must not call them on a
+-- packet that the capture cut short, since Wireshark's exception for that wrecks Lua's stack. Nor
+-- can it be a heuristic of IP's: those run first only all together, and STT's claims the CA's port.
+local ip_protocols, is_shimmed = DissectorTable.get("ip.proto"), false
+
+local function set_shim(wanted)
+    if is_shimmed ~= wanted then
+        is_shimmed = wanted
+        for protocol, transport in pairs(TRANSPORTS) do
+            ip_protocols:add(protocol, wanted and shim or transport)
+        end
+    end
+end
+
+-- Only Ethernet lets a script look at a frame and then leave it.
+assayer:register_heuristic("eth", function(frame)
+    local size = frame:len()
+    set_shim(assayer.prefs.strip and size == frame:reported_len() and size > TAIL_REACH and
+             frame:raw(size - TAIL_REACH):find("ASSAY", 1, true) ~= nil)
+    return false
+end)
+
+function shim.dissector(tvb, pinfo, root)
+    local transport = TRANSPORTS[pinfo.match_uint]
+    local packet = parse_transport(tvb, pinfo.match_uint, 0, tvb:len())
+    if is_cut(tvb, pinfo, packet) then
+        tvb = without_trailer(tvb, packet)
+        set_shim(false)
+    end
+    -- Wireshark has already reported a malformed packet when it raises that as an error here.
+    pcall(transport.call, transport, tvb, pinfo, root)
+end
+
+-- The tree
+
+local function add_trailer(tree, frame, packet, pinfo)
+    local size = packet.scheme.size
+    local trailer = frame(packet.to - size, size)
+    tree = tree:add(fields.trailer, trailer):append_text(", " .. packet.scheme.name)
+    local summary = packet.scheme.add(tree, trailer, pinfo)
+    add_in_turn(tree, trailer(size - 4), {{"version", 1}, {"scheme", 1}, {"length", 2}})
+    if packet.protocol == TCP and not packet.options[MARK_SIZE] then
+        tree:add_proto_expert_info(notes.no_mark)
+    end
+    return summary
+end
+
+local function add_mark(tree, frame, packet)
+    local item = tree:add(fields.mark, packet.options[MARK_SIZE])
+    if packet.to > frame:len() then
+        item:add_proto_expert_info(notes.cut_short)
+    elseif not packet.scheme and not packet.is_unknown then
+        item:add_proto_expert_info(notes.no_trailer)
+        return "mark with no trailer"
+    end
+    return "mark"
+end
+
+local function add_confirmation(tree, option)
+    tree = tree:add(fields.confirmation, option)
+    tree:add(fields["confirmation.version"], option(4, 1))
+    tree:add(fields["confirmation.schemes"], option(6, 2))
+    return "stripper confirmed"
+end
+
+local function find_probe(frame, packet)
+    local size = math.min(packet.to - (packet.scheme and packet.scheme.size or 0), frame:len()) -
+        packet.payload
+    if packet.protocol ~= TCP and packet.protocol ~= UDP and size >= PROBE_SIZE and
+        frame:raw(packet.payload, 8) == "ASSAYPRO" then
+        return frame(packet.payload, size)
+    end
+end
+
+local function add_probe(tree, probe, packet)
+    tree = tree:add(fields.probe, probe)
+    add_in_turn(tree, probe(8), {{"version", 1}, {"protocol", 1}, {"port", 2}, {"schemes", 2},
+                                 {"challenge", 16}, {"padding"}}, "probe.")
+    local protocol = probe(9, 1):uint()
+    local summary = (packet.is_reply and "answer for " or "probe for ") ..
+        (protocol == UDP and "UDP port " .. probe(10, 2):uint() or "ping")
+    -- A stripper fills in no padded probe: that only has to come back.
+    if probe:len() > PROBE_SIZE then
+        return summary .. ", padded"
+    elseif packet.is_reply and probe(12, 2):uint() == 0 then
+        tree:add_proto_expert_info(notes.not_stripped)
+        return summary .. ": not stripped"
+    end
+    return summary
+end
+
+function assayer.dissector(frame, pinfo, root)
+    set_shim(false)
+    local packet = find_packet(frame)
+    if not packet then
+        return 0
+    end
+    local mark, confirmation = packet.options[MARK_SIZE], packet.options[CONFIRMATION_SIZE]
+    local probe = find_probe(frame, packet)
+    -- A server with no stripper echoes a trailer, which is then only data.
+    local trailer = packet.scheme and not packet.is_reply and
+        frame(packet.to - packet.scheme.size, packet.scheme.size)
+    local tail = packet.is_unknown and not packet.is_reply and
+        frame(packet.to - TAIL_SIZE, TAIL_SIZE)
+    local place = trailer or tail or probe or confirmation or mark
+    if not place then
+        return 0
+    end
+
+    -- The later of these summaries says more.
+    local tree, summary = root:add(assayer, place), nil
+    if mark then
+        summary = add_mark(tree, frame, packet)
+    end
+    if confirmation then
+        summary = add_confirmation(tree, confirmation)
+    end
+    if trailer then
+        summary = add_trailer(tree, frame, packet, pinfo)
+    elseif tail then
+        tree:add_proto_expert_info(notes.unknown_scheme)
+        summary = ("version %d, scheme %d"):format(tail:raw(5, 2):byte(1, 2))
+    end
+    if probe then
+        summary = add_probe(tree, probe, packet)
+    end
+    tree:append_text(", " .. summary)
+    pinfo.cols.info:append(" [Assayer: " .. summary .. "]")
+    return frame:len()
+end
+
+register_postdissector(assayer)
+
+-- The verifier's messages
+
+local HEADER_SIZE, LENGTH_SIZE = 6, 4
+local LARGEST_MESSAGE = HEADER_SIZE + 16 * 1024 * 1024
+local REFUSAL = 5
+
+-- By type: what follows the header.
+local MESSAGES = {
+    {{"site", 32}, {"nonce", 8}, {"padding", 18}},
+    {{"nonce", 8}, {"cookie.time", 4}, {"cookie.mac", 28}, {"pcrs", 4}},
+    {{"site", 32}, {"cookie.time", 4}, {"cookie.mac", 28}, {"module_key", 65}, {"iv", 12},
+     {"tag", 16}, {"sealed"}},
+    {{"iv", 12}, {"tag", 16}, {"sealed", 40}},
+    {{"enrol_again", 1}, {"iv", 12}, {"tag", 16}, {"sealed"}},
+    {{"site", 32}, {"serial", 8}},
+    {{"policy"}},
+}
+
+local function fits(layout, size)
+    for _, part in ipairs(layout) do
+        if not part[2] then
+            return size >= 0
+        end
+        size = size - part[2]
+    end
+    return size == 0
+end
+
+local function begins_message(tvb, at)
+    return at + HEADER_SIZE <= tvb:len() and tvb:raw(at, 5) == "ASYV\1"
+end
+
+-- The message has `size` bytes at `at`, of which the capture may have fewer. `first` is where its
+-- length is, on TCP.
+local function add_message(tvb, pinfo, root, first, at, size)
+    local message = tvb(at, math.min(size, tvb:len() - at))
+    local kind = message(5, 1):uint()
+    local name = MESSAGE_NAMES[kind] or "Type " .. kind
+    local tree = root:add(verifier, tvb(first, at - first + message:len()))
+    tree:append_text(", " .. name)
+    root:add(assayer, message):set_hidden() -- so that the filter `assayer` finds it
+    if first < at then
+        tree:add(fields["verifier.length"], tvb(first, LENGTH_SIZE))
+    end
+    add_in_turn(tree, message(4), {{"version", 1}, {"type", 1}}, "verifier.")
+    if not MESSAGES[kind] or not fits(MESSAGES[kind], size - HEADER_SIZE) then
+        tree:add_proto_expert_info(notes["verifier.malformed"])
+    elseif message:len() > HEADER_SIZE then
+        add_in_turn(tree, message(HEADER_SIZE), MESSAGES[kind], "verifier.")
+    end
+    if kind == REFUSAL then
+        tree:add_proto_expert_info(notes["verifier.refused"])
+    end
+    pinfo.cols.protocol = "Assayer"
+    pinfo.cols.info:set(first == 0 and name or ", " .. name)
+    pinfo.cols.info:fence()
+end
+
+local function dissect_stream(tvb, pinfo, root)
+    local at = 0
+    local can_wait = pinfo.can_desegment > 0 and tvb:len() == tvb:reported_len()
+    while at < tvb:len() do
+        local left, missing = tvb:len() - at - LENGTH_SIZE, DESEGMENT_ONE_MORE_SEGMENT
+        local size = begins_message(tvb, at + LENGTH_SIZE) and tvb(at, LENGTH_SIZE):uint()
+        if size and size >= HEADER_SIZE and size <= LARGEST_MESSAGE then
+            missing = size - left
+        elseif left >= HEADER_SIZE or not can_wait then
+            return at
+        end
+        if missing > 0 and can_wait then
+            pinfo.desegment_offset, pinfo.desegment_len = at, missing
+            break
+        end
+        add_message(tvb, pinfo, root, at, at + LENGTH_SIZE, size)
+        at = at + LENGTH_SIZE + size
+    end
+    return tvb:len()
+end
+
+local PORT_TYPE_TCP = 2
+
+function verifier.dissector(tvb, pinfo, root)
+    if pinfo.port_type == PORT_TYPE_TCP then
+        return dissect_stream(tvb, pinfo, root)
+    elseif not begins_message(tvb, 0) then
+        return 0
+    end
+    add_message(tvb, pinfo, root, 0, 0, tvb:reported_len())
+    return tvb:len()
+end
+
+DissectorTable.get("udp.port"):add(VERIFIER_PORT, verifier)
+DissectorTable.get("tcp.port"):add(VERIFIER_PORT, verifier)
