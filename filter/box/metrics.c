@@ -126,6 +126,10 @@ static void print_policies(const struct regime *regime, struct evbuffer *out)
                    regime_site_name(regime, i), zone->name,
                    prefix_text(&zone->prefixes.items[p]).text);
     }
+    metric_family(out, "policy_serial", "The serial of the policy in force.");
+    for (size_t i = 0; i < rules->site_count; i++)
+        metric(out, "policy_serial", rules->sites[i].policy->serial, "site=\"%s\"",
+               regime->config.sites.items[i].name);
     metric_family(out, "policy_expiry_seconds", "When a site's policy expires, in Unix time.");
     for (size_t i = 0; i < rules->site_count; i++)
         metric(out, "policy_expiry_seconds", rules->sites[i].policy->expiry, "site=\"%s\"",
@@ -188,6 +192,8 @@ void box_metrics(void *context, struct evbuffer *out)
     metric_family(out, "reloads_total", "Reloads of the config and the files that it names.");
     metric(out, "reloads_total", box->reloads, "result=\"%s\"", "done");
     metric(out, "reloads_total", box->failed_reloads, "result=\"%s\"", "refused");
+    metric_alone(out, "last_reload_refused", "Whether old files are in force in place of bad ones.",
+                 box->reload_problem.text[0] != '\0');
     metric_alone(out, "draining", "Whether BFD and BGP are withheld.", box->crew.orders.draining);
     json_t *cheats = box_cheats(box);
     metric_alone(out, "cheats", "Senders that are demoted and not yet revoked.",

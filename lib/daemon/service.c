@@ -19,6 +19,7 @@ static json_t *reload(void *context, json_t *arguments, struct error *error)
         log_error("%s; the old policy of site %s stays in force", error->text, name);
         json_object_set_new(faults, name, control_text(error->text));
     }
+    service->last_reload_refused = json_object_size(faults) > 0;
     return json_pack("{so}", "faults", faults);
 }
 
@@ -70,6 +71,8 @@ static void print_metrics(void *context, struct evbuffer *out)
                  service->strangers);
     metric_alone(out, "failed_reloads_total", "Policies that were not taken.",
                  service->failed_reloads);
+    metric_alone(out, "last_reload_refused", "Whether old files are in force in place of bad ones.",
+                 service->last_reload_refused);
     metric_alone(out, "audit_failures_total", "Writes to the audit log that failed.",
                  service->journal.failures);
 }

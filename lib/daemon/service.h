@@ -40,6 +40,7 @@ struct service {
 
     uint64_t strangers; /* messages that were for no site of this daemon's */
     uint64_t failed_reloads;
+    bool last_reload_refused;
     struct event_base *loop;
     struct journal journal;
     struct follower follower;
