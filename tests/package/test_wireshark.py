@@ -241,6 +241,8 @@ def test_no_truncation_or_damage_is_an_error_or_makes_it_differ_from_the_filter(
     # With a port for each, or TCP would take all but the first for a retransmission.
     shortened = [(put(frame, 34, struct.pack(">H", 20000 + size)) if frame is frames[-1] else frame,
                   size) for frame, size in shortened]
+    # Lua's stack would overflow only after 200 of TCP's exceptions had passed through the shim.
+    shortened = [(put(TCP6, 30, b"ASSAY"), 68)] * 300 + shortened
     packets = dissect(cut(*zip(*shortened)), "trailer", "verifier.type")
     assert len(packets) == len(shortened) and not any("trailer" in packet for packet in packets)
     assert packets[-1]["verifier.type"] == "1,2,3,4,5,6,7"
