@@ -13,7 +13,7 @@ BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
             -Wformat-security -Wno-format-truncation
 INCLUDES := -I. -Iinclude -isystem $(BUILD)/gen -isystem /usr/include/bearssl
-HARDENING := -fstack-protector-strong -D_FORTIFY_SOURCE=2
+HARDENING := -fstack-protector-strong -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
 # Headers are structs laid over bytes, and often two kinds over the same bytes.
 LANGUAGE := -std=c11 -fno-strict-aliasing -D_GNU_SOURCE $(INCLUDES)
 COMPILE   = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS) $(EXTRA) -MMD -MP
@@ -47,7 +47,7 @@ LAB_TOOLS := $(BUILD)/lab/flood $(BUILD)/lab/relay
 GUEST_TOOLS := $(BUILD)/lab/intruder $(BUILD)/lab/liar
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(filter tests/unit/test_%,$(HOST_C)))
 
-.PHONY: all install uninstall check unit-tests sanitized lint format clean
+.PHONY: all check unit-tests sanitized lint format clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -55,6 +55,7 @@ all: $(PROGRAMS) $(LAB_TOOLS) $(BUILD)/minivisor/lines
 	@:
 
 include minivisor/build.mk tests/minivisor/build.mk
+include system/install.mk
 
 $(BUILD)/bin/assayer:          $(call objects,$(filter cli/%,$(HOST_C)))
 $(BUILD)/bin/assayer-agent:    $(call objects,agent/main.c)
@@ -102,20 +103,6 @@ $(BUILD)/gen/%.skel.h: $(BUILD)/obj/%.bpf.o
 	@mkdir -p $(@D)
 	@$(BPFTOOL) gen skeleton $< name $(notdir $*)_bpf > $@
 
-install: $(PROGRAMS)
-	install -D -t $(DESTDIR)$(PREFIX)/bin $(PROGRAMS)
-	install -d $(DESTDIR)$(PREFIX)/lib/systemd/system
-	for unit in $(notdir $(wildcard system/*.service)); do \
-	    sed 's|@BIN@|$(PREFIX)/bin|' system/$$unit > $(DESTDIR)$(PREFIX)/lib/systemd/system/$$unit; \
-	done
-	[ -e $(DESTDIR)/etc/assayer/agent.conf ] || \
-	    install -D -m 644 -t $(DESTDIR)/etc/assayer system/agent.conf
-
-# It leaves the config and the joined sites.
-uninstall:
-	rm -f $(addprefix $(DESTDIR)$(PREFIX)/bin/,$(notdir $(PROGRAMS))) \
-	    $(patsubst system/%,$(DESTDIR)$(PREFIX)/lib/systemd/system/%,$(wildcard system/*.service))
-
 unit-tests: $(UNIT_TESTS) $(BUILD)/lab/claimant
 	@:
 
@@ -128,9 +115,7 @@ sanitized:
 check: all unit-tests sanitized
 	$(PYTHON) -m pytest tests/unit tests/cli
 
-SHELL_SCRIPTS := .ci/run scripts/demo scripts/test scripts/build scripts/isolate \
-                 scripts/install-packages scripts/fetch-kernel scripts/bench scripts/bench-agent \
-                 scripts/lab/guest-init scripts/pktgen/kernel
+SHELL_SCRIPTS = $(shell grep -rlE '^\#!/bin/sh|^\# shellcheck shell' .ci debian/*.p* scripts system)
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(ALL_C))
 TIDY_FLAGS = $(LANGUAGE)
 # The analyser sees a leak in bpftool's generated code, not knowing that libbpf frees the memory.
@@ -151,6 +136,7 @@ $(BUILD)/tidy/%.ok: %.c $(ALL_H) .clang-tidy | $(SKELETONS)
 lint: $(TIDY_STAMPS)
 	@clang-format --dry-run --Werror $(ALL_C) $(ALL_H)
 	shellcheck $(SHELL_SCRIPTS)
+	luacheck --quiet system/wireshark
 	$(PYTHON) -m flake8 scripts tests
 	$(PYTHON) -m mypy --strict --cache-dir $(BUILD)/mypy scripts/lab
 

@@ -5,6 +5,7 @@
 
 #include "agent/token/tier.h"
 #include "lib/config/ini.h"
+#include "lib/daemon/places.h"
 #include "lib/policy/defaults.h"
 
 enum {

@@ -106,6 +106,7 @@ static bool run(struct agent *agent, struct event_base *loop, int routes, struct
         log_warning("%s, so transfers will be slower", agent->relay.steering.no_segmenter.text);
     sites_start(agent);
     log_info("ready");
+    daemon_tell_ready();
     event_base_dispatch(loop);
     follower_unwatch(&agent->follower);
     for (size_t i = 0; i < AS_COUNT(events); i++)
@@ -153,8 +154,6 @@ static bool annotate(struct agent *agent, struct event_base *loop, struct error 
 
 static bool make_folders(struct agent_config *config, struct error *error)
 {
-    if (strcmp(config->control, DEFAULT_AGENT_SOCKET) == 0)
-        mkdir(DEFAULT_AGENT_RUN, 0755);
     if (!config->sites[0])
         return true;
     const struct passwd *user = config->user[0] ? getpwnam(config->user) : NULL;
@@ -254,7 +253,8 @@ int main(int argc, char **argv)
     static struct agent agent;
     struct daemon_options options;
     struct error error;
-    daemon_arguments("Annotates what this machine sends to protected sites.", argc, argv, &options);
+    daemon_arguments("agent", "Annotates what this machine sends to protected sites.", argc, argv,
+                     &options);
     bool ok = agent_config_read(&agent.config, options.config, &error) &&
               (options.check ? check(&agent.config, &error) && daemon_checked(&options)
                              : serve(&agent, &error));

@@ -4,21 +4,69 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/base/file.h"
 #include "lib/base/log.h"
+
+static const char *const daemon_names[] = {"agent", "filter", "verifier", "ca", NULL};
+
+bool value_daemon(const char *text, void *field, struct error *error)
+{
+    int choice = value_choice(text, daemon_names, error);
+    *(const char **)field = choice < 0 ? NULL : daemon_names[choice];
+    return choice >= 0;
+}
+
+static struct path usual_socket(const char *daemon)
+{
+    struct path path;
+    snprintf(path.text, sizeof path.text, RUN_FOLDER "/%s.sock", daemon);
+    return path;
+}
+
+static const char *only_daemon(void)
+{
+    const char *found = NULL;
+    for (const char *const *name = daemon_names; *name && found != daemon_names[0]; name++) {
+        if (!control_is_there(usual_socket(*name).text))
+            continue;
+        if (found) {
+            log_error("both the %s and the %s run here; name one", found, *name);
+            exit(EXIT_UNUSABLE);
+        }
+        found = *name;
+    }
+    return found ? found : daemon_names[0];
+}
+
+void ask_choose(char socket[PATH_MAX], const char *daemon)
+{
+    if (!*socket)
+        memcpy(socket, usual_socket(daemon ? daemon : only_daemon()).text, PATH_MAX);
+}
+
+static _Noreturn void give_up(const char *socket, const struct error *error)
+{
+    char hint[128] = "";
+    if (errno == EACCES)
+        snprintf(hint, sizeof hint, "; try it with sudo");
+    for (const char *const *name = daemon_names; *name && !*hint; name++)
+        if (strcmp(socket, usual_socket(*name).text) == 0)
+            snprintf(hint, sizeof hint, "; start the %s: sudo systemctl enable --now assayer-%s",
+                     *name, *name);
+    log_error("%s%s", error->text, hint);
+    exit(EXIT_UNUSABLE);
+}
 
 json_t *ask(const char *socket, const char *command, json_t *arguments)
 {
-    char line[256], *text = arguments ? json_dumps(arguments, JSON_COMPACT) : NULL;
+    char line[MAX_COMMAND], *text = arguments ? json_dumps(arguments, JSON_COMPACT) : NULL;
     snprintf(line, sizeof line, "%s%s%s", command, text ? " " : "", text ? text : "");
     free(text);
     json_decref(arguments);
     struct error error;
-    json_t *answer = control_ask(*socket ? socket : DEFAULT_AGENT_SOCKET, line, &error);
-    if (!answer) {
-        const char *hint = *socket ? "" : "; start the agent: " START_AGENT;
-        log_error("%s%s", error.text, errno == EACCES ? "; try it with sudo" : hint);
-        exit(EXIT_UNUSABLE);
-    }
+    json_t *answer = control_ask(socket, line, &error);
+    if (!answer)
+        give_up(socket, &error);
     const char *refusal = json_string_value(json_object_get(answer, "error"));
     if (!refusal)
         return answer;

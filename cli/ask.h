@@ -2,23 +2,31 @@
 #ifndef CLI_ASK_H
 #define CLI_ASK_H
 
+#include <limits.h>
+
 #include "lib/config/values.h"
 #include "lib/daemon/control.h"
-#include "lib/policy/defaults.h"
+#include "lib/daemon/places.h"
 
 /* A row for a table of settings, whose target has a `socket`. */
-#define SOCKET_SETTING(type)                                            \
-    {                                                                   \
-        "socket", value_text, offsetof(type, socket), REQUIRED, "PATH", \
-            "the `control` socket in the daemon's config"               \
+#define SOCKET_SETTING(type, daemon)                                       \
+    {                                                                      \
+        "socket", value_text, offsetof(type, socket), 0, "PATH",           \
+            "the `control` in its config (" RUN_FOLDER "/" daemon ".sock)" \
     }
 
-/* The same where it may be left empty, for the agent's usual one. */
-#define AGENT_SOCKET_SETTING(type)                                     \
-    {                                                                  \
-        "socket", value_text, offsetof(type, socket), 0, "PATH",       \
-            "the daemon's `control` socket (" DEFAULT_AGENT_SOCKET ")" \
+/* A row where it may be any daemon; the target has a `daemon` too, which starts as NULL. */
+#define DAEMON_SETTING(type)                                                                    \
+    {                                                                                           \
+        "daemon", value_daemon, offsetof(type, daemon), POSITIONAL, "agent|filter|verifier|ca", \
+            "the default is the agent, or else the only one that runs"                          \
     }
+
+value_parser value_daemon; /* const char *, which is one of those names */
+
+/* If `socket` is empty, makes it the daemon's usual one. With no daemon it looks for one, and ends
+ * the program if it cannot choose. */
+void ask_choose(char socket[PATH_MAX], const char *daemon);
 
 /* Takes `arguments`, which may be NULL. If the daemon does not answer, or refuses, this says why
  * and ends the program. */

@@ -15,10 +15,11 @@ struct options {
     bool json, all;
 };
 
+static const char *const subjects[] = {"filter", "annotate", "verifier", NULL};
+
 static bool value_subject(const char *text, void *field, struct error *error)
 {
-    int choice =
-        value_choice(text, (const char *const[]){"filter", "annotate", "verifier", NULL}, error);
+    int choice = value_choice(text, subjects, error);
     *(int *)field = choice;
     return choice >= 0;
 }
@@ -31,19 +32,20 @@ static bool value_clients(const char *text, void *field, struct error *error)
 }
 
 static const struct setting settings[] = {
-    {"subject", value_subject, offsetof(struct options, subject), REQUIRED | POSITIONAL, "SUBJECT",
-     "filter, annotate or verifier"},
+    {"subject", value_subject, offsetof(struct options, subject), REQUIRED | POSITIONAL,
+     "filter|annotate|verifier", "what to time"},
     {"json", value_flag, offsetof(struct options, json), 0, NULL, "a line of JSON for each case"},
     {"all", value_flag, offsetof(struct options, all), 0, NULL,
      "for filter: replays, new senders, one flow, 10,000 prefixes and locks too"},
-    {"engine", value_engine, offsetof(struct options, engine), 0, "NAME",
-     "for filter: vaes, aesni or openssl; the default is the fastest that this CPU has"},
+    {"engine", value_engine, offsetof(struct options, engine), 0, "vaes|aesni|openssl",
+     "for filter: the default is the fastest that this CPU has"},
     {"clients", value_clients, offsetof(struct options, clients), 0, "COUNT",
      "for verifier: the size of the burst (20k)"},
     {0}};
 
 static const struct usage usage = {
     "assayer bench",
+    "Times a part of Assayer on this machine, beside a baseline.\n"
     "filter: times the filter's whole check on one core, with fresh nonces from a million\n"
     "senders, beside the same check done one packet at a time with OpenSSL.\n"
     "annotate: times the traffic module on 10 B to 10 MB, beside OpenSSL's bare CMAC; under\n"

@@ -28,8 +28,8 @@ static const struct setting settings[] = {
     {"json", value_flag, offsetof(struct options, json), 0, NULL, "a line of JSON for each packet"},
     {"write", value_text, offsetof(struct options, write), 0, "OUT",
      "write what is forwarded as a pcap, with every trailer stripped"},
-    {"engine", value_engine, offsetof(struct options, engine), 0, "NAME",
-     "vaes, aesni or openssl; the default is the fastest that this CPU has"},
+    {"engine", value_engine, offsetof(struct options, engine), 0, "vaes|aesni|openssl",
+     "the default is the fastest that this CPU has"},
     {"capture", value_text, offsetof(struct options, capture), REQUIRED | POSITIONAL, "CAPTURE",
      "pcap or pcapng; - is standard input"},
     {0}};

@@ -11,7 +11,7 @@ struct options {
 };
 
 static const struct setting settings[] = {
-    SOCKET_SETTING(struct options),
+    SOCKET_SETTING(struct options, "filter"),
     {"undo", value_flag, offsetof(struct options, undo), 0, NULL, "let the routes come back"},
     {0}};
 
@@ -19,12 +19,13 @@ static const struct usage usage = {
     "assayer drain",
     "Has a filter withhold its peers' BFD and BGP, so that the routes through it are withdrawn.\n"
     "It goes on forwarding all else. The config must name the routers in `peers`.",
-    "assayer drain --socket site/filter.sock", settings};
+    "sudo assayer drain", settings};
 
 int command_drain(int argc, char **argv)
 {
     struct options options = {0};
     arguments_parse(&usage, argc, argv, &options);
+    ask_choose(options.socket, "filter");
     json_decref(ask(options.socket, "drain", json_pack("{sb}", "undo", options.undo)));
     puts(options.undo ? "No longer draining."
                       : "Draining. `assayer top` shows when the traffic has left.");

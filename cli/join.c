@@ -57,7 +57,7 @@ static const struct setting settings[] = {
     {"name", value_site_name, AT(name), 0, "NAME", "what to call it here"},
     {"wait", value_duration, AT(wait_ms), 0, "TIME",
      "the longest wait for a token or a failure (2 min)"},
-    AGENT_SOCKET_SETTING(struct options),
+    SOCKET_SETTING(struct options, "agent"),
     {0}};
 
 static const struct usage usage = {
@@ -215,6 +215,7 @@ int command_join(int argc, char **argv)
 {
     struct options options = {.wait_ms = DEFAULT_WAIT_MS};
     arguments_parse(&usage, argc, argv, &options);
+    ask_choose(options.socket, "agent");
     struct source source;
     struct member member;
     struct error error;

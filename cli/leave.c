@@ -14,7 +14,7 @@ struct options {
 static const struct setting settings[] = {{"site", value_text, offsetof(struct options, site),
                                            REQUIRED | POSITIONAL, "SITE",
                                            "its name in `assayer status`, or as it was joined"},
-                                          AGENT_SOCKET_SETTING(struct options),
+                                          SOCKET_SETTING(struct options, "agent"),
                                           {0}};
 
 static const struct usage usage = {
@@ -51,6 +51,7 @@ int command_leave(int argc, char **argv)
 {
     struct options options = {0};
     arguments_parse(&usage, argc, argv, &options);
+    ask_choose(options.socket, "agent");
     struct member member;
     struct error error;
     bool ok = member_open(&member, options.socket, &error) && leave(&member, options.site, &error);

@@ -1,4 +1,5 @@
 #include <assayer/limits.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -7,81 +8,126 @@
 #include "cli/commands.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
-#include "lib/config/setting.h"
+#include "lib/config/usage.h"
 
 static const struct command {
     const char *name, *summary;
     /* NULL: it has heavy dependencies, and so is a program of its own, assayer-NAME. */
     int (*run)(int argc, char **argv);
+    const char *package; /* of such a program */
 } commands[] = {
-    {"join", "have this machine annotate what it sends to a site", command_join},
-    {"leave", "undo that", command_leave},
-    {"doctor", "say what this machine can do, and what is missing", NULL},
-    {"init", "make a site: keys, a signed policy and configs", command_init},
-    {"sign", "sign a policy after an edit", command_sign},
-    {"revoke", "revoke a sender, or withdraw a verifier", command_revoke},
-    {"rotate", "give the verifiers new keys", command_rotate},
-    {"keygen", "make the key by which a filter receives those", command_keygen},
-    {"invite", "ask a verifier to attest itself", command_invite},
-    {"admit", "check that, and add it to a policy", command_admit},
-    {"boot", "describe this machine's boot, for a policy", command_boot},
-    {"quote", "check a TPM quote", command_quote},
-    {"eventlog", "replay a boot log", command_eventlog},
-    {"ek", "check an EK certificate", command_ek},
-    {"records", "print the DNS records by which endhosts find a site", command_records},
-    {"measure", "predict the PCRs of a MiniVisor image, for a policy", command_measure},
-    {"strip", "install, inspect or remove the stripper on a server", NULL},
-    {"status", "ask a running daemon how it is doing", command_status},
-    {"top", "watch a filter: who is hit, and who gets through", command_top},
-    {"sample", "capture some frames at a filter, with their verdicts", command_sample},
-    {"reload", "have a daemon read its files again", command_reload},
-    {"drain", "have the routes through a filter withdrawn", command_drain},
-    {"gen", "make test traffic, on a port or in a pcap", NULL},
-    {"check", "run a capture through the filter's core", command_check},
-    {"bench", "time the filter's check, annotation, or a verifier", command_bench},
+    {"join", "have this machine annotate what it sends to a site", .run = command_join},
+    {"leave", "undo that", .run = command_leave},
+    {"doctor", "say what this machine can do, and what is missing", .package = "assayer-agent"},
+    {"init", "make a site: keys, a signed policy and configs", .run = command_init},
+    {"sign", "sign a policy after an edit", .run = command_sign},
+    {"revoke", "revoke a sender, or withdraw a verifier", .run = command_revoke},
+    {"rotate", "give the verifiers new keys", .run = command_rotate},
+    {"keygen", "make the key by which a filter receives those", .run = command_keygen},
+    {"invite", "ask a verifier to attest itself", .run = command_invite},
+    {"admit", "check that, and add it to a policy", .run = command_admit},
+    {"boot", "describe this machine's boot, for a policy", .run = command_boot},
+    {"quote", "check a TPM quote", .run = command_quote},
+    {"eventlog", "replay a boot log", .run = command_eventlog},
+    {"ek", "check an EK certificate", .run = command_ek},
+    {"records", "print the DNS records by which endhosts find a site", .run = command_records},
+    {"measure", "predict the PCRs of a MiniVisor image, for a policy", .run = command_measure},
+    {"strip", "install, inspect or remove the stripper on a server", .package = "assayer-strip"},
+    {"status", "ask a running daemon how it is doing", .run = command_status},
+    {"top", "watch a filter: who is hit, and who gets through", .run = command_top},
+    {"sample", "capture some frames at a filter, with their verdicts", .run = command_sample},
+    {"reload", "have a daemon read its files again", .run = command_reload},
+    {"drain", "have the routes through a filter withdrawn", .run = command_drain},
+    {"gen", "make test traffic, on a port or in a pcap", .package = "assayer-filter"},
+    {"check", "run a capture through the filter's core", .run = command_check},
+    {"bench", "time the filter's check, annotation, or a verifier", .run = command_bench},
     {0},
 };
 
+static const struct usage usage = {
+    "assayer",
+    "Keeps a site reachable under a flood, by serving attested, modest senders first.\n"
+    "`assayer COMMAND --help` says more of each command.",
+    "sudo assayer join example.com",
+    (const struct setting[]){{"command", .flags = REQUIRED | POSITIONAL, .placeholder = "COMMAND"},
+                             {"arguments", .flags = POSITIONAL, .placeholder = "ARGUMENTS"},
+                             {0}}};
+
 static void print_usage(FILE *stream)
 {
-    fputs("Usage: assayer COMMAND [ARGUMENTS]\n\n", stream);
+    usage_print_synopsis(stream, &usage);
+    fprintf(stream, "\n%s\n\n", usage.summary);
     for (const struct command *command = commands; command->name; command++)
         fprintf(stream, "  %-8s %s\n", command->name, command->summary);
-    fputs("\n`assayer COMMAND --help` says more.\n", stream);
+    fprintf(stream, "\nExample:\n  %s\n", usage.example);
+}
+
+static void print_manual(void)
+{
+    manual_print_head(&usage, "COMMANDS");
+    for (const struct command *command = commands; command->name; command++)
+        manual_print_item(command->name, command->summary);
+    puts(".PP\nEach has a page of its own, such as assayer\\-join(1).");
+    manual_print_foot(&usage);
 }
 
 /* Looks beside this program. Returns only on failure. */
-static int start_helper(const char *name, char **argv)
+static int start_helper(const struct command *command, char **argv)
 {
     struct error error;
     char program[AS_MAX_NAME];
     struct path path;
-    snprintf(program, sizeof program, "assayer-%s", name);
+    snprintf(program, sizeof program, "assayer-%s", command->name);
     if (path_beside_program(program, &path, &error)) {
         argv[0] = path.text;
         execv(path.text, argv);
-        error_set_errno(&error, "cannot start %s", path.text);
+        if (errno == ENOENT)
+            error_set(&error, "there is no %s; it comes with the package %s", path.text,
+                      command->package);
+        else
+            error_set_errno(&error, "cannot start %s", path.text);
     }
     return report(&error, EXIT_UNUSABLE);
 }
 
+static int start(int argc, char **argv)
+{
+    for (const struct command *command = commands; command->name; command++)
+        if (strcmp(argv[0], command->name) == 0)
+            return command->run ? command->run(argc, argv) : start_helper(command, argv);
+    struct error error;
+    error_unknown(&error, "command", argv[0], commands, sizeof *commands);
+    return report(&error, EXIT_UNUSABLE);
+}
+
+/* Has the command that is named second answer `question`. */
+static int pass_on(char *question, int argc, char **argv)
+{
+    argv[0] = argv[1];
+    argv[1] = question;
+    return start(argc, argv);
+}
+
 static int dispatch(int argc, char **argv)
 {
-    const char *name = argv[0];
-    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
+    static char help[] = "--help";
+    const char *word = argv[0];
+    if (strcmp(word, ASK_FOR_COMPLETIONS) == 0 && argc > 2)
+        return pass_on(argv[0], argc, argv);
+    if (strcmp(word, "help") == 0 && argc > 1)
+        return pass_on(help, argc, argv);
+    if (strcmp(word, ASK_FOR_COMPLETIONS) == 0)
+        for (const struct command *command = commands; command->name; command++)
+            usage_offer(argc > 1 ? argv[1] : "", command->name, command->summary);
+    else if (strcmp(word, help) == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0)
         print_usage(stdout);
-        return EXIT_DONE;
-    }
-    if (strcmp(name, "--version") == 0) {
+    else if (strcmp(word, ASK_FOR_MANUAL) == 0)
+        print_manual();
+    else if (strcmp(word, "--version") == 0)
         puts("assayer " AS_RELEASE);
-        return EXIT_DONE;
-    }
-    for (const struct command *command = commands; command->name; command++)
-        if (strcmp(name, command->name) == 0)
-            return command->run ? command->run(argc, argv) : start_helper(name, argv);
-    struct error error;
-    error_unknown(&error, "command", name, commands, sizeof *commands);
-    return report(&error, EXIT_UNUSABLE);
+    else
+        return start(argc, argv);
+    return EXIT_DONE;
 }
 
 int main(int argc, char **argv)

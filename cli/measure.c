@@ -22,7 +22,7 @@ static const struct setting settings[] = {{"image", value_text, offsetof(struct 
 static const struct usage usage = {
     "assayer measure",
     "Predicts the PCRs that launching a MiniVisor image leaves, as a section for a policy.",
-    "assayer measure build/minivisor/minivisor.img >> site/policy.conf", settings};
+    "assayer measure minivisor.img >> site/policy.conf", settings};
 
 int command_measure(int argc, char **argv)
 {

@@ -7,21 +7,25 @@
 #include "lib/config/arguments.h"
 
 struct options {
+    const char *daemon;
     char socket[PATH_MAX];
 };
 
-static const struct setting settings[] = {AGENT_SOCKET_SETTING(struct options), {0}};
+static const struct setting settings[] = {
+    DAEMON_SETTING(struct options), SOCKET_SETTING(struct options, "DAEMON"), {0}};
 
 static const struct usage usage = {
     "assayer reload",
-    "Has a filter read its config, policies and keys again, as SIGHUP does. It loses no packet.\n"
-    "If any file is bad, all the old ones stay in force. An agent reads its sites' policies again.",
-    "assayer reload --socket site/filter.sock", settings};
+    "Has a daemon read its policies again, as SIGHUP does. A filter reads its config and its keys "
+    "too,\n"
+    "and loses no packet. If a file is bad, the old one stays in force.",
+    "sudo assayer reload filter", settings};
 
 int command_reload(int argc, char **argv)
 {
     struct options options = {0};
     arguments_parse(&usage, argc, argv, &options);
+    ask_choose(options.socket, options.daemon);
     json_t *answer = ask(options.socket, "reload", NULL);
     puts(json_object_get(answer, "faults")
              ? "Reloaded the sites' files. A change of the config needs a restart."

@@ -46,7 +46,7 @@ static bool value_host(const char *text, void *field, struct error *error)
 
 #define AT(field) offsetof(struct options, field)
 static const struct setting settings[] = {
-    SOCKET_SETTING(struct options),
+    SOCKET_SETTING(struct options, "filter"),
     {"host", value_host, AT(host), 0, "PREFIX", "only frames from or to this address or prefix"},
     {"verdict", value_verdict, AT(verdicts), LIST, "VERDICT", "only these; a list"},
     {"one-in", value_count, AT(one_in), 0, "N", "of those that are left (1)"},
@@ -59,7 +59,7 @@ static const struct setting settings[] = {
 static const struct usage usage = {
     "assayer sample",
     "Captures some frames at a running filter, with what became of each, and why.",
-    "assayer sample --socket site/filter.sock --host 203.0.113.7 --write why.pcapng", settings};
+    "sudo assayer sample --host 203.0.113.7 --write why.pcapng", settings};
 
 static void on_signal(int number)
 {
@@ -132,6 +132,7 @@ int command_sample(int argc, char **argv)
 {
     struct options options = {.count = 100, .one_in = 1, .limit_ms = 10 * MS_PER_SECOND};
     arguments_parse(&usage, argc, argv, &options);
+    ask_choose(options.socket, "filter");
     if (options.count < 1 || options.count > AS_MAX_SAMPLES || options.one_in < 1 ||
         options.limit_ms < 1 || options.limit_ms > AS_MAX_SAMPLE_SECONDS * MS_PER_SECOND) {
         log_error("--count must be from 1 to %d, --one-in 1 or more, and --for at most %d s",

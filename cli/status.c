@@ -7,18 +7,19 @@
 #include "lib/config/arguments.h"
 
 struct options {
+    const char *daemon;
     char socket[PATH_MAX];
     bool json;
 };
 
 static const struct setting settings[] = {
-    AGENT_SOCKET_SETTING(struct options),
+    DAEMON_SETTING(struct options),
+    SOCKET_SETTING(struct options, "DAEMON"),
     {"json", value_flag, offsetof(struct options, json), 0, NULL, "one line of JSON"},
     {0}};
 
-static const struct usage usage = {
-    "assayer status", "Shows the state of the agent, or of the filter whose socket is given.",
-    "assayer status --socket site/filter.sock", settings};
+static const struct usage usage = {"assayer status", "Shows the state of a running daemon.",
+                                   "sudo assayer status filter", settings};
 
 /* NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth */
 static void print_outline(json_t *object, int depth)
@@ -42,6 +43,7 @@ int command_status(int argc, char **argv)
 {
     struct options options = {0};
     arguments_parse(&usage, argc, argv, &options);
+    ask_choose(options.socket, options.daemon);
     json_t *status = ask(options.socket, "status", NULL);
     if (options.json) {
         json_dumpf(status, stdout, JSON_COMPACT);

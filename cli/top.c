@@ -16,7 +16,7 @@ struct options {
 };
 
 static const struct setting settings[] = {
-    SOCKET_SETTING(struct options),
+    SOCKET_SETTING(struct options, "filter"),
     {"every", value_duration, offsetof(struct options, every_ms), 0, "TIME", "(1 s)"},
     {"count", value_count, offsetof(struct options, count), 0, "N", "stop after so many screens"},
     {"zones", value_count, offsetof(struct options, zones), 0, "N", "how many to show (20)"},
@@ -26,7 +26,7 @@ static const struct usage usage = {
     "assayer top",
     "Shows a filter's zones, the hardest hit first: whether attested and legacy packets get\n"
     "through, and why the rest are dropped.",
-    "assayer top --socket site/filter.sock", settings};
+    "sudo assayer top", settings};
 
 /* The same place in two statuses. */
 struct pair {
@@ -167,6 +167,7 @@ int command_top(int argc, char **argv)
 {
     struct options options = {.every_ms = 1000, .count = UINT64_MAX, .zones = 20};
     arguments_parse(&usage, argc, argv, &options);
+    ask_choose(options.socket, "filter");
     json_t *before = ask_status_of("filter", options.socket);
     uint64_t before_ns = clock_steady_ns();
     for (uint64_t screen = 0; screen < options.count && fflush(stdout) == 0; screen++) {

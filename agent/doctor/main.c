@@ -17,6 +17,7 @@
 #include "lib/config/arguments.h"
 #include "lib/daemon/control.h"
 #include "lib/daemon/daemon.h"
+#include "lib/daemon/places.h"
 #include "lib/hypercall/hypercall.h"
 #include "lib/policy/defaults.h"
 #include "lib/tpm/endorsement.h"

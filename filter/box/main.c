@@ -69,6 +69,7 @@ static bool forward(struct box *box, struct event_base *loop, struct error *erro
     follower_watch(&box->follower, loop, on_hangup, box);
     log_info("ready between %s and %s, with the %s engine", setup->outside, setup->inside,
              setup->engine->name);
+    daemon_tell_ready();
     event_base_dispatch(loop);
     follower_unwatch(&box->follower);
     event_free(hangup);
@@ -128,7 +129,8 @@ int main(int argc, char **argv)
     static struct box box;
     static struct daemon_options options;
     struct error error;
-    daemon_arguments("Keeps protected prefixes reachable for attested senders under a flood.", argc,
+    daemon_arguments("filter",
+                     "Keeps protected prefixes reachable for attested senders under a flood.", argc,
                      argv, &options);
     box.config_path = options.config;
     if (options.check || follow_policies(&box, &error))

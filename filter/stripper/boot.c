@@ -8,14 +8,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "lib/daemon/places.h"
 #include "lib/policy/signature.h"
-
-#define FOLDER "/etc/assayer" /* as in assayer-strip@.service */
 
 static struct path path_of(const char *interface, const char *name)
 {
     struct path path;
-    snprintf(path.text, sizeof path.text, FOLDER "/strip-%s%s", interface, name);
+    snprintf(path.text, sizeof path.text, CONFIG_FOLDER "/strip-%s%s", interface, name);
     return path;
 }
 
@@ -40,8 +39,7 @@ static bool systemctl(const char *verb, const char *interface, struct error *err
     if (errno)
         return fail_errno(error, "cannot run systemctl");
     return (waitpid(pid, &status, 0) == pid && status == 0) ||
-           fail(error, "`systemctl %s %s` failed; has `make install` put the unit in place?", verb,
-                unit.text);
+           fail(error, "`systemctl %s %s` failed; is the unit installed?", verb, unit.text);
 }
 
 static void remove_files(const char *interface)
@@ -79,7 +77,7 @@ bool boot_update_stripper(const char *interface, const struct policy *policy,
 {
     if (is_kept(interface, policy)) /* as at the boot itself, when the disk may be read-only */
         return true;
-    mkdir(FOLDER, 0755);
+    mkdir(CONFIG_FOLDER, 0755);
     mkdir(path_of(interface, "").text, 0755);
     EVP_PKEY *owner = key_from_public(&policy->owner);
     bool ok = key_save_public(path_of(interface, "/owner.pub").text, owner, error) &&

@@ -26,16 +26,17 @@ struct options {
     bool json, force, persist;
 };
 
+static const char *const actions[] = {"install", "status", "drain", "remove", NULL};
+
 static bool value_action(const char *text, void *field, struct error *error)
 {
-    static const char *const names[] = {"install", "status", "drain", "remove", NULL};
-    *(int *)field = value_choice(text, names, error);
+    *(int *)field = value_choice(text, actions, error);
     return *(int *)field >= 0;
 }
 
 static const struct setting settings[] = {
-    {"action", value_action, offsetof(struct options, action), REQUIRED | POSITIONAL, "ACTION",
-     "install, status, drain (confirm nothing new) or remove"},
+    {"action", value_action, offsetof(struct options, action), REQUIRED | POSITIONAL,
+     "install|status|drain|remove", "to drain is to confirm nothing new"},
     {"interface", value_text, offsetof(struct options, interface), REQUIRED | POSITIONAL,
      "INTERFACE", "where clients' packets arrive"},
     {"policy", value_text, offsetof(struct options, policy), 0, "FILE", "install: the policy"},

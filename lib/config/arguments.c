@@ -7,39 +7,6 @@
 
 #include "lib/base/log.h"
 
-struct spelling {
-    char text[AS_MAX_NAME];
-};
-
-static struct spelling spell(const struct setting *setting)
-{
-    struct spelling result;
-    if (setting->flags & POSITIONAL)
-        snprintf(result.text, sizeof result.text, "%s", setting->placeholder);
-    else if (setting->placeholder)
-        snprintf(result.text, sizeof result.text, "--%s %s", setting->name, setting->placeholder);
-    else
-        snprintf(result.text, sizeof result.text, "--%s", setting->name);
-    return result;
-}
-
-static void print_synopsis(FILE *stream, const struct usage *usage)
-{
-    fprintf(stream, "Usage: %s", usage->command);
-    for (const struct setting *setting = usage->settings; setting->name; setting++)
-        fprintf(stream, setting->flags & REQUIRED ? " %s" : " [%s]", spell(setting).text);
-    fputc('\n', stream);
-}
-
-static void print_help(const struct usage *usage)
-{
-    print_synopsis(stdout, usage);
-    printf("\n%s\n\n", usage->summary);
-    for (const struct setting *setting = usage->settings; setting->name; setting++)
-        printf("  %-20s %s\n", spell(setting).text, setting->help);
-    printf("\nExample:\n  %s\n", usage->example);
-}
-
 static bool take_positional(struct binder *binder, const char *text, struct error *error)
 {
     for (int i = 0; binder->settings[i].name; i++) {
@@ -77,7 +44,9 @@ static bool take_option(struct binder *binder, char ***at, struct error *error)
 static void answer_if_asked(const struct usage *usage, const char *word)
 {
     if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
-        print_help(usage);
+        usage_print_help(usage);
+    else if (strcmp(word, ASK_FOR_MANUAL) == 0)
+        manual_print(usage);
     else if (strcmp(word, "--version") == 0)
         puts("assayer " AS_RELEASE);
     else
@@ -90,6 +59,10 @@ void arguments_parse(const struct usage *usage, int argc, char **argv, void *tar
     struct binder binder = {.settings = usage->settings, .target = target};
     struct error error;
     bool ok = true, options = true;
+    if (argc > 1 && strcmp(argv[1], ASK_FOR_COMPLETIONS) == 0) {
+        usage_print_completions(usage, argc - 2, argv + 2);
+        exit(EXIT_DONE);
+    }
     for (char **at = argv + 1; ok && at < argv + argc;) {
         if (!options || (*at)[0] != '-' || (*at)[1] == '\0') {
             ok = take_positional(&binder, *at++, &error);
@@ -103,10 +76,10 @@ void arguments_parse(const struct usage *usage, int argc, char **argv, void *tar
     }
     const struct setting *missing = binder_missing(&binder);
     if (ok && missing)
-        ok = fail(&error, "%s is required", spell(missing).text);
+        ok = fail(&error, "%s is required", usage_spell(missing).text);
     if (ok)
         return;
     log_error("%s", error.text);
-    print_synopsis(stderr, usage);
+    usage_print_synopsis(stderr, usage);
     exit(EXIT_UNUSABLE);
 }

@@ -24,7 +24,9 @@ struct setting {
     value_parser *parse;
     size_t offset; /* of the field in the target */
     unsigned flags;
-    const char *placeholder, *help; /* for the command line; no placeholder makes a switch */
+    /* For the command line. No placeholder makes a switch. A shell completes one such as "on|off",
+     * and "INTERFACE". */
+    const char *placeholder, *help;
 };
 
 /* Fills one target from one table. */

@@ -11,9 +11,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-enum {
-    MAX_COMMAND = 256,
-};
+#include "lib/daemon/places.h"
 
 static const struct timeval patience = {.tv_sec = 30};
 
@@ -131,11 +129,8 @@ static bool clear_the_way(const struct sockaddr_un *address, struct error *error
         return true;
     if (!S_ISSOCK(status.st_mode))
         return fail(error, "%s exists and is not a socket", address->sun_path);
-    int fd = connect_to(address);
-    if (fd >= 0) {
-        close(fd);
+    if (control_is_there(address->sun_path))
         return fail(error, "a daemon is already running at %s", address->sun_path);
-    }
     return unlink(address->sun_path) == 0 ||
            fail_errno(error, "cannot remove %s", address->sun_path);
 }
@@ -149,6 +144,8 @@ struct control *control_listen(struct event_base *loop, const char *path,
         return NULL;
     struct control *control = must_allocate(1, sizeof *control);
     *control = (struct control){.address = address, .commands = commands, .context = context};
+    if (strncmp(path, RUN_FOLDER "/", strlen(RUN_FOLDER "/")) == 0)
+        mkdir(RUN_FOLDER, 0755);
     mode_t mask = umask(077);
     control->listener = evconnlistener_new_bind(loop, on_client, control,
                                                 LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, -1,
@@ -168,6 +165,16 @@ void control_close(struct control *control)
     evconnlistener_free(control->listener);
     unlink(control->address.sun_path); /* may fail without privileges; the next start copes */
     free(control);
+}
+
+bool control_is_there(const char *path)
+{
+    struct sockaddr_un address;
+    int fd = address_of(path, &address, &(struct error){""}) ? connect_to(&address) : -1;
+    if (fd < 0)
+        return errno == EACCES;
+    close(fd);
+    return true;
 }
 
 json_t *control_ask(const char *path, const char *command, struct error *error)

@@ -8,6 +8,10 @@
 
 #include "lib/base/error.h"
 
+enum {
+    MAX_COMMAND = 256, /* bytes in a client's line */
+};
+
 struct control;
 
 struct control_command {
@@ -25,6 +29,9 @@ void control_close(struct control *control);
 
 /* A JSON string, also of text that is not UTF-8, such as a line from a damaged file. */
 json_t *control_text(const char *text);
+
+/* Whether a daemon listens there. A socket that the caller may not open counts. */
+bool control_is_there(const char *path);
 
 /* The client's side. NULL if there is no answer. */
 json_t *control_ask(const char *path, const char *command, struct error *error);

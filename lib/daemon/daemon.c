@@ -6,21 +6,27 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/capability.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "lib/base/log.h"
 #include "lib/config/arguments.h"
 #include "lib/config/values.h"
+#include "lib/daemon/places.h"
 
-void daemon_arguments(const char *summary, int argc, char **argv, struct daemon_options *options)
+void daemon_arguments(const char *kind, const char *summary, int argc, char **argv,
+                      struct daemon_options *options)
 {
     static const struct setting settings[] = {DAEMON_SETTINGS, {0}};
-    char example[128];
-    const char *name = program_invocation_short_name;
-    snprintf(example, sizeof example, "%s --config FILE --check", name);
+    char name[AS_MAX_NAME], example[4 * AS_MAX_NAME];
+    snprintf(name, sizeof name, "assayer-%s", kind);
+    snprintf(example, sizeof example, "sudo %s --config " CONFIG_FOLDER "/%s.conf --check", name,
+             kind);
     *options = (struct daemon_options){0};
     arguments_parse(&(struct usage){name, summary, example, settings}, argc, argv, options);
 }
@@ -29,6 +35,27 @@ bool daemon_checked(const struct daemon_options *options)
 {
     printf("%s is valid\n", options->config);
     return true;
+}
+
+/* The protocol of sd_notify(3), whose library would bring its own dependencies into every daemon.
+ */
+void daemon_tell_ready(void)
+{
+    static const char message[] = "READY=1";
+    const char *path = getenv("NOTIFY_SOCKET");
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    size_t size = path ? strlen(path) : 0;
+    if (size == 0 || size >= sizeof address.sun_path)
+        return;
+    memcpy(address.sun_path, path, size);
+    if (*path == '@')
+        address.sun_path[0] = '\0';
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return;
+    sendto(fd, message, strlen(message), 0, (struct sockaddr *)&address,
+           (socklen_t)(offsetof(struct sockaddr_un, sun_path) + size));
+    close(fd);
 }
 
 static void on_signal(evutil_socket_t fd, short events, void *loop)
@@ -116,9 +143,11 @@ static bool become(const char *user, struct error *error)
     const struct passwd *account = account_of(user, error);
     if (!account)
         return false;
+    uid_t uid = account->pw_uid;
+    gid_t gid = account->pw_gid;
     /* The C library changes every thread, and only this one keeps its capabilities. */
-    if (prctl(PR_SET_KEEPCAPS, 1, 0, 0, 0) < 0 || setgroups(0, NULL) < 0 ||
-        setgid(account->pw_gid) < 0 || setuid(account->pw_uid) < 0)
+    if (prctl(PR_SET_KEEPCAPS, 1, 0, 0, 0) < 0 || initgroups(user, gid) < 0 || setgid(gid) < 0 ||
+        setuid(uid) < 0)
         return fail_errno(error, "cannot become user '%s'", user);
     return true;
 }

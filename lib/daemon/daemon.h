@@ -23,10 +23,14 @@ struct daemon_options {
     }
 
 /* Reads `--config FILE [--check]`. Does not return after --help or a mistake. */
-void daemon_arguments(const char *summary, int argc, char **argv, struct daemon_options *options);
+void daemon_arguments(const char *kind, const char *summary, int argc, char **argv,
+                      struct daemon_options *options);
 
 /* The answer to --check, once all has loaded. */
 bool daemon_checked(const struct daemon_options *options);
+
+/* Tells systemd, if that started it. */
+void daemon_tell_ready(void);
 
 /* An event loop that ends on SIGINT or SIGTERM. Those are held back from here on, so make it before
  * any thread, and before anything that must be undone at the end. */
@@ -46,8 +50,8 @@ struct timeval daemon_interval(uint64_t ms);
 
 /* True for an empty name too. */
 bool daemon_has_user(const char *user, struct error *error);
-/* Becomes `user` unless that is empty or the caller is not root, and gives up all capabilities but
- * those in the mask `kept`. Call it before starting threads. */
+/* Becomes `user`, with its groups, unless that is empty or the caller is not root, and gives up all
+ * capabilities but those in the mask `kept`. Call it before starting threads. */
 bool daemon_drop_privileges(const char *user, uint64_t kept, struct error *error);
 
 #endif

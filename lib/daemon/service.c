@@ -99,6 +99,7 @@ void service_run(struct service *service)
 {
     struct event *hangup = daemon_on_signal(service->loop, SIGHUP, on_news, service);
     follower_watch(&service->follower, service->loop, on_news, service);
+    daemon_tell_ready();
     event_base_dispatch(service->loop);
     follower_unwatch(&service->follower);
     event_free(hangup);

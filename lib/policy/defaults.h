@@ -4,11 +4,6 @@
 
 #define DEFAULT_POLICY_SECONDS (365U * 24 * 60 * 60)
 #define DEFAULT_TPM            "device:/dev/tpmrm0"
-#define DEFAULT_AGENT_CONFIG   "/etc/assayer/agent.conf"
-#define DEFAULT_AGENT_RUN      "/run/assayer"
-#define DEFAULT_AGENT_SOCKET   DEFAULT_AGENT_RUN "/agent.sock"
-#define START_AGENT            "sudo systemctl enable --now assayer-agent"
-#define DEFAULT_AGENT_SITES    "/var/lib/assayer"
 
 #define DEFAULT_CLASSES  \
     "[class modest]\n"   \

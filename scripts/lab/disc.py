@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
-from .processes import BIN, ROOT, run
+from .processes import BIN, ROOT, Word, run
 
 MINIVISOR = ROOT / "build" / "minivisor"
 IMAGE = MINIVISOR / "minivisor.img"
@@ -70,9 +70,11 @@ class Disc:
         (self.files / "early.img").write_bytes(archive(folder / "root"))
         (self.files / "boot" / "grub").mkdir(parents=True)
 
-    def burn(self, image: Path, arguments: str, files: Iterable[str]) -> None:
+    def insert(self, image: Path, arguments: str, files: Iterable[str]) -> list[Word]:
         copy(image, self.files / "minivisor.img")
         lines = "\n".join(f"    module2 /{name}" for name in files)
         (self.files / "boot" / "grub" / "grub.cfg").write_text(
             MENU.format(files=lines.replace("vmlinuz", f"vmlinuz {ARGUMENTS} {arguments}")))
         run("grub-mkrescue", "--fonts=", "--locales=", "--themes=", "-o", self.path, self.files)
+        return ["-drive", f"if=none,id=disc,format=raw,readonly=on,file={self.path}",
+                "-device", "ide-cd,drive=disc"]

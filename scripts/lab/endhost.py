@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .disc import IMAGE
-from .machine import Machine
+from .machine import Machine, Medium
 from .processes import LabError, run, wait_until
 from .site import ASSAYER, NAME, Site
 
@@ -32,12 +32,14 @@ def trust(site: Site, image: Path = IMAGE) -> None:
 
 
 class Endhost(Machine):
-    def __init__(self, site: Site, more_programs: Iterable[Path] = ()) -> None:
+    def __init__(self, site: Site, more_programs: Iterable[Path] = (),
+                 medium: Medium | None = None) -> None:
         self.site = site
         switch = site.network.internet
         switch.ip("tuntap add to-machine mode tap", "link set to-machine master switch up",
                   "link set to-machine type bridge_slave flood off")
-        super().__init__(site.scratch / "machine", site.maker, switch, "to-machine", more_programs)
+        super().__init__(site.scratch / "machine", site.maker, switch, "to-machine", more_programs,
+                         medium)
 
     def settle(self) -> None:
         super().settle()

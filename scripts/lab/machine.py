@@ -6,6 +6,7 @@ import socket
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from .disc import FILES, IMAGE, Disc
 from .network import Host
@@ -35,15 +36,22 @@ class Boot:
     options: tuple[str, ...] = ()  # more of QEMU's own
 
 
+class Medium(Protocol):
+    """What a machine boots from."""
+
+    def insert(self, image: Path, arguments: str, files: Iterable[str]) -> list[Word]:
+        """Makes it ready, and returns its options for QEMU."""
+
+
 class Machine:
     """Its network card is the TAP device `tap` of `host`. The TPM lasts from boot to boot."""
 
     def __init__(self, folder: Path, maker: Maker, host: Host, tap: str,
-                 more_programs: Iterable[Path] = ()) -> None:
+                 more_programs: Iterable[Path] = (), medium: Medium | None = None) -> None:
         folder.mkdir()
         self.folder, self.host, self.tap = folder, host, tap
         self.ram = folder / "ram"
-        self.disc = Disc(folder, more_programs)
+        self.medium = medium or Disc(folder, more_programs)
         manufacture(folder / "tpm", maker)
         self.daemons: dict[str, Daemon] = {}
         self.line = socket.socket(socket.AF_UNIX)
@@ -59,10 +67,10 @@ class Machine:
     def power_on(self, boot: Boot) -> None:
         self.cut_power()
         self.ram.unlink(missing_ok=True)
-        self.disc.burn(boot.image, boot.arguments, boot.files)
         path = self.folder / "line"
         path.unlink(missing_ok=True)
         command = [*self._hardware(boot), *(self._start_tpm(boot) if boot.tpm else ()),
+                   *self.medium.insert(boot.image, boot.arguments, boot.files),
                    "-serial", "stdio", "-serial", f"unix:{path}"]
         with socket.create_server(str(path), family=socket.AF_UNIX) as listener:
             listener.settimeout(10)
@@ -75,14 +83,13 @@ class Machine:
 
     def _hardware(self, boot: Boot) -> list[Word]:
         devices = ["amd-iommu,intremap=off"] if boot.iommu else []
-        devices += ["ide-cd,drive=disc", *boot.devices,
+        devices += [*boot.devices,
                     "virtio-net-pci,netdev=net,romfile=,disable-legacy=on,iommu_platform=on"]
         command: list[Word] = [
             "qemu-system-x86_64", "-accel", "tcg", "-nodefaults", "-display", "none", "-no-reboot",
             "-machine", f"q35,memory-backend=ram,pit={'on' if boot.timer else 'off'}",
             "-cpu", boot.cpu, "-smp", str(boot.cpus), "-object",
             f"memory-backend-file,id=ram,size={boot.megabytes}M,mem-path={self.ram},share=on",
-            "-drive", f"if=none,id=disc,format=raw,readonly=on,file={self.disc.path}",
             "-netdev", f"tap,id=net,ifname={self.tap},script=no,downscript=no", *boot.options]
         for part in ("CODE", "VARS") if boot.uefi else ():
             command += ["-drive", f"if=pflash,format=raw,readonly=on,file={OVMF.format(part)}"]

@@ -253,10 +253,8 @@ def test_the_stripper_is_set_to_come_back_at_boot(site, own_etc):
     install = (ASSAYER, "strip", "install", "lan-0", "--policy", site.folder / "policy.conf",
                "--owner", site.folder / "owner.pub")
     run("rm", "-rf", "/etc/assayer")
-    run("make", "-C", BIN.parents[1], "install", f"PREFIX={prefix}")
+    run("make", "-C", BIN.parents[1], "install-strip", f"PREFIX={prefix}")
     units = prefix / "lib/systemd/system"
-    run("systemd-analyze", "verify", "--man=no", units / "assayer-agent.service")
-    run(prefix / "bin/assayer-agent", "--config", "/etc/assayer/agent.conf", "--check")
     run("cp", units / "assayer-strip@.service", "/etc/systemd/system")
     assert "after a reboot too" in run(*install, "--persist")
     unit = r"assayer-strip@lan\x2d0.service"

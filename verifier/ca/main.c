@@ -171,7 +171,8 @@ int main(int argc, char **argv)
     static struct ca ca;
     struct daemon_options options;
     struct error error;
-    daemon_arguments("Certifies one attestation key for each genuine TPM.", argc, argv, &options);
+    daemon_arguments("ca", "Certifies one attestation key for each genuine TPM.", argc, argv,
+                     &options);
     bool ok =
         load(&ca, &options, &error) &&
         (options.check ? daemon_has_user(ca.config.service.user, &error) && daemon_checked(&options)

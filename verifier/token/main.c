@@ -6,6 +6,7 @@
 #include "lib/base/log.h"
 #include "lib/config/arguments.h"
 #include "lib/daemon/daemon.h"
+#include "lib/daemon/places.h"
 #include "verifier/token/application.h"
 #include "verifier/token/verifier.h"
 
@@ -21,8 +22,9 @@ static const struct setting settings[] = {
     {"site", value_name, offsetof(struct options, site), 0, "NAME", "where to apply (the first)"},
     {0}};
 
-static const struct usage usage = {"assayer-verifier", "Issues Sender Tokens against TPM quotes.",
-                                   "assayer-verifier --config FILE --check", settings};
+static const struct usage usage = {
+    "assayer-verifier", "Issues Sender Tokens against TPM quotes.",
+    "sudo assayer-verifier --config " CONFIG_FOLDER "/verifier.conf --check", settings};
 
 static bool apply(const struct verifier *verifier, const struct options *options,
                   struct error *error)

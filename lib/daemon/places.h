@@ -1,0 +1,13 @@
+/* Where an installed Assayer keeps things. The files in system/ agree with these. */
+#ifndef LIB_DAEMON_PLACES_H
+#define LIB_DAEMON_PLACES_H
+
+#define CONFIG_FOLDER "/etc/assayer"
+#define RUN_FOLDER    "/run/assayer" /* has DAEMON.sock for each */
+
+#define DEFAULT_AGENT_CONFIG CONFIG_FOLDER "/agent.conf"
+#define DEFAULT_AGENT_SOCKET RUN_FOLDER "/agent.sock"
+#define DEFAULT_AGENT_SITES  "/var/lib/assayer"
+#define START_AGENT          "sudo systemctl enable --now assayer-agent"
+
+#endif

@@ -1,0 +1,95 @@
+# `make install` puts every part under DESTDIR and PREFIX, and `make install-PART` one. Each part is
+# also a Debian package. An existing config is never replaced.
+
+# Root sets the machine up too, unless there is a DESTDIR. Any other user keeps all under PREFIX.
+IS_ROOT    := $(filter 0,$(shell id -u))
+SYSCONFDIR ?= $(if $(IS_ROOT)$(DESTDIR),,$(PREFIX))/etc
+UNITDIR    ?= $(PREFIX)/lib/systemd/system
+# For an endhost that is to boot MiniVisor, these are /boot and /etc/grub.d.
+BOOTDIR    ?= $(PREFIX)/lib/assayer
+GRUBDIR    ?= $(PREFIX)/lib/assayer
+
+DAEMONS := agent filter verifier ca
+PARTS   := command $(DAEMONS) strip minivisor
+RELEASE := $(shell sed -n 's/^\#define AS_RELEASE "\(.*\)"/\1/p' include/assayer/limits.h)
+SHARE   := $(PREFIX)/share
+# Those of `assayer`'s own, and not the programs that it starts.
+COMMANDS := $(shell sed -n 's/^int command_\([a-z]*\).*/\1/p' cli/commands.h)
+
+# What a part has: a list of SOURCE:TARGET.
+page    = $(BUILD)/man/$(1).$(2):$(SHARE)/man/man$(2)/$(1).$(2)
+program = $(BUILD)/bin/$(1):$(PREFIX)/bin/$(1) $(call page,$(1),$(2)) \
+          system/completion/assayer.bash:$(SHARE)/bash-completion/completions/$(1) \
+          $(BUILD)/completion/_$(1):$(SHARE)/zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)/_$(1)
+unit    = system/units/$(1).service:$(UNITDIR)/$(1).service
+daemon  = $(call program,assayer-$(1),8) $(call unit,assayer-$(1))
+into    = $(foreach file,$(2),$(file):$(1)/$(notdir $(file)))
+
+command_files   := $(call program,assayer,1) $(call page,assayer.conf,5) \
+                   $(foreach name,$(COMMANDS),$(call page,assayer-$(name),1)) \
+                   $(call into,$(SHARE)/doc/assayer,$(wildcard docs/*)) \
+                   $(call into,$(PREFIX)/lib/assayer,system/add-user) \
+                   $(call into,$(SHARE)/assayer,$(wildcard system/wireshark/*.lua \
+                       system/prometheus/*.rules.yml system/grafana/*.json))
+agent_files     := $(call daemon,agent) $(call program,assayer-doctor,1)
+filter_files    := $(call daemon,filter) $(call program,assayer-gen,1) \
+                   $(call into,$(SHARE)/assayer/pktgen,$(wildcard scripts/pktgen/*))
+verifier_files  := $(call daemon,verifier)
+ca_files        := $(call daemon,ca)
+strip_files     := $(call program,assayer-strip,1) $(call unit,assayer-strip@)
+minivisor_files := $(call into,$(BOOTDIR),$(MINIVISOR)) system/grub-entries:$(GRUBDIR)/25_minivisor
+
+sources_of = $(foreach pair,$(1),$(firstword $(subst :, ,$(pair))))
+target_of  = "$(DESTDIR)$(lastword $(subst :, ,$(1)))"
+ALL_FILES := $(foreach part,$(PARTS),$($(part)_files))
+RUNNABLE  := $(BUILD)/bin/% system/add-user system/grub-entries scripts/pktgen/kernel
+
+# $(call place,SOURCE,TARGET). A unit gets its shared lines, and this installation's folders.
+define place
+@install -D -m $(if $(filter $(RUNNABLE),$(1)),755,644) $(1) $(2)
+$(if $(filter %.service,$(1)),@sed -i \
+    $(foreach name,daemon hardening,-e '/^@include $(name)/{r system/units/$(name).inc' -e 'd}') $(2) && \
+    sed -i 's|@BIN@|$(PREFIX)/bin|; s|@ETC@|$(SYSCONFDIR)/assayer|; s|@DAEMON@|$*|g' $(2))
+
+endef
+
+.PHONY: install uninstall $(PARTS:%=install-%) $(DAEMONS:%=configure-%)
+
+all: $(call sources_of,$(ALL_FILES))
+
+install: $(PARTS:%=install-%)
+	@$(SAY) "Installed under $(DESTDIR)$(PREFIX)."
+
+$(foreach part,$(PARTS),$(eval install-$(part): $(call sources_of,$($(part)_files))))
+$(DAEMONS:%=install-%): install-%: configure-%
+$(PARTS:%=install-%): install-%:
+	$(foreach pair,$($*_files),$(call place,$(call sources_of,$(pair)),$(call target_of,$(pair))))
+
+$(DAEMONS:%=configure-%): configure-%:
+	@[ -e "$(DESTDIR)$(SYSCONFDIR)/assayer/$*.conf" ] || \
+	    install -D -m 644 -t "$(DESTDIR)$(SYSCONFDIR)/assayer" system/etc/$*.conf
+	@$(if $(DESTDIR),:,$(if $(IS_ROOT),flock system/add-user system/add-user $*,:))
+
+# It leaves the configs, the keys, the state and the users.
+uninstall:
+	@rm -f $(foreach pair,$(ALL_FILES),$(call target_of,$(pair)))
+
+$(BUILD)/man/assayer.conf.5: docs/configuration.md system/man/conf.awk
+	@mkdir -p $(@D)
+	@awk -v release=$(RELEASE) -f system/man/conf.awk $< > $@
+
+$(COMMANDS:%=$(BUILD)/man/assayer-%.1): $(BUILD)/man/assayer-%.1: $(BUILD)/bin/assayer
+	@mkdir -p $(@D)
+	@$< $* --help=man > $@
+
+$(BUILD)/man/%.1: $(BUILD)/bin/%
+	@mkdir -p $(@D)
+	@$< --help=man > $@
+
+$(BUILD)/man/%.8: $(BUILD)/bin/%
+	@mkdir -p $(@D)
+	@$< --help=man > $@
+
+$(BUILD)/completion/_%: system/completion/assayer.zsh
+	@mkdir -p $(@D)
+	@sed 's/@PROGRAM@/$*/' $< > $@

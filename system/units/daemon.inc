@@ -1,0 +1,12 @@
+Type=notify
+ExecStart=@BIN@/assayer-@DAEMON@ --config @ETC@/@DAEMON@.conf
+ExecReload=@BIN@/assayer reload @DAEMON@
+Restart=always
+RestartSec=2
+# All the daemons have their sockets here.
+RuntimeDirectory=assayer
+RuntimeDirectoryPreserve=yes
+# It starts as root, reads its keys, and becomes the `user` of its config.
+CapabilityBoundingSet=CAP_SETUID CAP_SETGID CAP_DAC_OVERRIDE
+# For a policy that follows its `url`. Only the helper that stays root has the right.
+ReadWritePaths=@ETC@
