@@ -253,12 +253,13 @@ int command_init(int argc, char **argv)
     free(options.prefixes.items);
     if (!ok)
         return report(&error, EXIT_UNUSABLE);
-    printf("Made the site '%s' in %s. Every part needs policy.conf and owner.pub, and:\n"
-           "  the verifier   verifier.conf, verifier.key, verifier.keys\n"
-           "  the CA         ca.conf, ca.key, ek-roots.pem\n"
-           "  the filter     filter.conf, verifier.keys\n"
+    printf("Made the site '%s' in %s. Every part needs policy.conf and owner.pub in /etc/assayer, and:\n"
+           "  the verifier   verifier.key, verifier.keys\n"
+           "  the CA         ca.key, ek-roots.pem\n"
+           "  the filter     verifier.keys\n"
+           "The .conf of each daemon's name is for running it from this folder instead.\n"
            "Only the commands that sign need owner.key, so keep it offline.\n"
-           "An endhost runs `assayer join %s`, or else takes agent.conf.\n"
+           "An endhost runs `assayer join %s`.\n"
            "`assayer records` lets it join by a name in DNS.\n",
            options.name, options.folder, endpoint_text(&options.verifier).text);
     if (!options.roots[0])
