@@ -29,6 +29,7 @@ class Site:
         self.tpm = Tpm(self.scratch / "tpm", self.maker)
         self.web = WebServer(self.network.server, self.scratch / "web")
         self.daemons = {"tpm": self.tpm.daemon, "web": self.web.daemon}
+        self.commands: dict[str, list[Word]] = {}  # to start a daemon in some other way
         run(ASSAYER, "init", self.folder, "--name", NAME, "--prefix", ",".join(PREFIXES),
             "--rate", str(rate), "--verifier", VERIFIER, "--ek-roots", self.maker.roots(),
             "--tpm", self.tpm.tcti, "--outside", "outside", "--inside", "inside")
@@ -56,8 +57,8 @@ class Site:
         """Starts or restarts the filter, the verifier, the ca or the agent."""
         self.stop(name)
         daemon = self.daemons[name] = self.host_of(name).start(
-            self.scratch / f"{name}.log", BIN / f"assayer-{name}", "--config",
-            self.folder / f"{name}.conf")
+            self.scratch / f"{name}.log", *self.commands.get(name, [BIN / f"assayer-{name}"]),
+            "--config", self.folder / f"{name}.conf")
         daemon.wait_for_line(": ready")
         return daemon
 

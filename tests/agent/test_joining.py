@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from traffic import connection, receive, stripper
 
+from lab.dns import serve_zone
 from lab.load import request
 from lab.network import SERVER, VERIFIER
 from lab.processes import BIN, ROOT, LabError, run, wait_until
@@ -43,19 +44,8 @@ def fingerprint(folder):
 
 def serve_dns(site, zone):
     """Has dnsmasq at the NAT serve the lines of a zone file."""
-    options = []
-    for name, _, kind, *data in map(str.split, zone.splitlines()):
-        name = name.rstrip(".")
-        if kind == "SRV":
-            options.append(f"--srv-host={name},{data[3].rstrip('.')},{data[2]},{data[0]}")
-        else:
-            option = "txt" if kind == "TXT" else "host"
-            options.append(f"--{option}-record={name}," + data[0].strip('"'))
     site.stop("dns")
-    site.daemons["dns"] = site.network.nat.start(
-        site.scratch / "dns.log", "dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--no-resolv",
-        "--no-hosts", "--local=/example/", *options)
-    site.daemons["dns"].wait_for_line("started")
+    site.daemons["dns"] = serve_zone(site.network.nat, site.scratch / "dns.log", zone)
     Path("/etc/resolv.conf").unlink(missing_ok=True)
     Path("/etc/resolv.conf").write_text("nameserver 10.0.0.1\n")
     Path("/etc/nsswitch.conf").write_text("passwd: files\ngroup: files\nhosts: dns\n")

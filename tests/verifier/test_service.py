@@ -12,6 +12,7 @@ import pytest
 from parts import audit, counts, is_sender, outcome, own, reload, start, start_the_filter, variant
 from prometheus_client.parser import text_string_to_metric_families
 
+from lab.dns import serve_zone
 from lab.load import request
 from lab.network import SERVER, VERIFIER
 from lab.processes import run, wait_until
@@ -21,11 +22,8 @@ from lab.site import ASSAYER
 def test_replicas_behind_dns_and_tokens_that_outlive_them_all(site, own_etc):
     replicas = {"r1": "198.51.100.11", "r2": "198.51.100.12"}
     site.edit_policy("[verifier main]", "[verifier main]\nhost = verifiers.example")
-    site.daemons["dns"] = site.network.nat.start(
-        site.scratch / "dns.log", "dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--no-resolv",
-        "--no-hosts", "--local=/example/",
-        *(f"--host-record=verifiers.example,{address}" for address in replicas.values()))
-    site.daemons["dns"].wait_for_line("started")
+    site.daemons["dns"] = serve_zone(site.network.nat, site.scratch / "dns.log", "".join(
+        f"verifiers.example IN A {address}\n" for address in replicas.values()))
     Path("/etc/resolv.conf").unlink(missing_ok=True)
     Path("/etc/resolv.conf").write_text("nameserver 10.0.0.1\n")
     start_the_filter(site)

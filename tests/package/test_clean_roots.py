@@ -1,0 +1,97 @@
+"""From the packages and from a clone, in roots that debootstrap has just made."""
+
+import re
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+from clean_root import PACKAGES, clean_root, how_to
+
+from lab.load import work
+from lab.processes import ROOT, run
+
+pytestmark = pytest.mark.long
+
+DAEMONS = ("filter", "ca", "verifier", "agent")
+# A library, and the only parts that may bring it.
+HEAVY = {"librte-eal23": {"filter"}, "libpq5": {"ca"}, "libbpf1": {"agent", "strip"},
+         "libtss2-tctildr0": {"agent", "verifier"}, "assayer": set(DAEMONS)}
+
+
+def keeps_the_site_up(site, roots):
+    """The main job, with each part run from its root."""
+    for root in set(roots.values()):
+        root.share(site.scratch)
+    for name in DAEMONS:
+        site.commands[name] = roots[name].command(f"assayer-{name}")
+    site.start("filter")
+    site.network.server.run(*roots["strip"].command(
+        "assayer-strip", "install", "eth0", "--policy", site.folder / "policy.conf",
+        "--owner", site.folder / "owner.pub"))
+    for name in DAEMONS[1:]:
+        site.start(name)
+    site.wait_for_token()
+    site.wait_for_filter()
+    site.flood(5 * site.rate, 30)
+    attested, legacy = work([site.network.client, site.network.legacy], site.web, 4)
+    verdicts = site.zone()["verdicts"]
+    for name in ("flood", *DAEMONS):
+        assert site.stop(name) == 0
+    assert all(request.intact for request in attested.requests)
+    assert attested.prompt_share() > legacy.prompt_share()
+    assert verdicts["valid"] and verdicts["forged"] and verdicts["replayed"]
+
+
+def test_each_package_alone_does_its_part(site, debian, tmp_path):
+    with ExitStack() as stack:
+        roots = {part: stack.enter_context(clean_root(debian, tmp_path / part))
+                 for part in (*DAEMONS, "strip", "minivisor")}
+        for part, root in roots.items():
+            root.run(f"apt-get install ./assayer-{part}_*.deb "
+                     + ("./assayer_*.deb" if part in DAEMONS else ""))
+            assert root.installed() & set(HEAVY) == {name for name in HEAVY if part in HEAVY[name]}
+        assert (roots.pop("minivisor").path / "boot/minivisor.img").read_bytes() == (
+            ROOT / "build/minivisor/minivisor.img").read_bytes()
+        assert "the package assayer-filter" in roots["agent"].run("! assayer gen 2>&1")
+        keeps_the_site_up(site, roots)
+
+
+def test_a_clone_builds_and_installs_and_is_then_not_needed(site, debian, tmp_path):
+    run("git", "-c", "safe.directory=*", "clone", "--bare", ROOT, site.scratch / "assayer.git")
+    with clean_root(debian, tmp_path) as root:
+        root.share(site.scratch / "assayer.git")
+        root.run(f"apt-get install git sudo; git clone file://{site.scratch}/assayer.git\n"
+                 f"cd assayer\n{how_to('deploying', 'Installing', 1)}\ncd ..; mv assayer /root/gone")
+        root.run(re.sub("sudo apt .*", "", how_to("deploying", "Making the site"))
+                 .replace("--ek-roots makers.pem", ""))
+        assert "valid" in root.run(how_to("benchmarking", "A policy against a capture"))
+        keeps_the_site_up(site, dict.fromkeys((*DAEMONS, "strip"), root))
+        root.run("make -C /root/gone uninstall")
+        assert root.run("find /usr/local -type f") == ""
+
+
+def test_a_clone_builds_the_packages_whose_benchmarks_run(debian, tmp_path):
+    run("git", "-c", "safe.directory=*", "clone", ROOT, tmp_path / "clone")
+    with clean_root(debian, tmp_path / "root") as root:
+        run("mv", tmp_path / "clone", root.path / "home")
+        root.run(f"apt-get install sudo; cd clone\n{how_to('deploying', 'Installing')}\n"
+                 "apt-get install ./build/packages/assayer{,-verifier}_*.deb")
+        assert sorted(root.run("ls clone/build/packages").split()) == sorted(
+            path.name for path in PACKAGES.iterdir())
+        printed = root.run(how_to("benchmarking", "With no network"))
+        assert all(word in printed for word in ("accepted", "OpenSSL CMAC", "Burst"))
+
+
+def test_a_purge_leaves_only_the_sites_keys_and_the_database(debian, tmp_path):
+    with clean_root(debian, tmp_path) as root:
+        root.run("apt-get install ./*.deb; touch /etc/assayer/ca.key /var/lib/assayer{,-ca}/state\n"
+                 "apt-get purge 'assayer*'")
+        left = root.run("find /boot /etc /usr /var/lib -ipath '*assayer*' ! -type d -o -name '*visor*'"
+                        " -type f ! -path '/usr/share/*'")
+        assert sorted(left.split()) == ["/etc/assayer/ca.key", "/var/lib/assayer-ca/state"]
+
+
+def test_lintian_has_no_complaint():
+    done = subprocess.run(["lintian", "--allow-root", "--fail-on", "error,warning",
+                           *PACKAGES.glob("*.deb")], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -1,0 +1,199 @@
+"""The manual, typed word for word into virtual machines that boot Debian with systemd."""
+
+import hashlib
+import json
+import os
+import shutil
+import socket
+
+import pytest
+from clean_root import Disk, clean_root, dependencies, how_to, make_newer, type_in
+
+from lab.dns import serve_zone
+from lab.endhost import NETWORK
+from lab.load import request
+from lab.machine import Boot, Machine
+from lab.network import SERVER, VERIFIER
+from lab.processes import run, wait_until
+from lab.site import ASSAYER
+
+pytestmark = pytest.mark.long
+
+SITE_PACKAGES = ("assayer", "assayer-verifier", "assayer-ca", "assayer-filter", "assayer-strip")
+CARDS = {"near": "0a.0", "far": "0b.0"}
+# The filter's ports are on this machine too, and must not answer for the server.
+SERVER_UNIT = f"""[Unit]
+Before=network-online.target
+After=network-pre.target sys-subsystem-net-devices-eth0.device
+Wants=sys-subsystem-net-devices-eth0.device
+[Service]
+ExecStartPre=sh -ec 'echo 1 > /proc/sys/net/ipv4/conf/all/arp_ignore; ip link set eth0 up; \\
+    ip address add {SERVER[0]}/24 dev eth0; ip address add {VERIFIER}/24 dev eth0; \\
+    ip route add default via 198.51.100.1'
+ExecStart=busybox httpd -f -h /home/www
+[Install]
+WantedBy=multi-user.target
+"""
+
+
+def status(machine, daemon):
+    return json.loads(machine.run(f"assayer status {daemon} --json"))
+
+
+def process_of(machine, daemon):
+    return machine.run(f"systemctl show --value -p MainPID assayer-{daemon}").strip()
+
+
+def reboot(machine, boot):
+    machine.send("systemctl reboot")
+    machine.wait_until_off()
+    machine.boot(boot)
+
+
+@pytest.fixture
+def server(site, debian, tmp_path):
+    """One machine in place of the lab's filter, server and verifier, and how it boots."""
+    with clean_root(debian, tmp_path / "root") as root:
+        make_newer(root, *SITE_PACKAGES)
+        shutil.copy(site.maker.roots(), root.path / "home/makers.pem")
+        root.write("home/www/page", site.web.page.decode())
+        root.write("etc/systemd/system/server.service", SERVER_UNIT)
+        disk = Disk(root, tmp_path, "swtpm-tools, " + dependencies(*SITE_PACKAGES, "assayer-agent"))
+    box = site.network.filter
+    for host in (site.network.server, site.network.verifier):
+        host.ip("link set eth0 down")
+    box.ip(*(f"tuntap add {name} mode tap" for name in ("own", *CARDS)))
+    for bridge, ports in {"out": ("outside", "near"), "in": ("far", "own")}.items():
+        box.ip(f"link add {bridge} up type bridge", *(f"link set {port} master {bridge} up"
+                                                      for port in ports))
+    options, cards = [], []
+    for name, address in CARDS.items():
+        options += ["-netdev", f"tap,id={name},ifname={name},vnet_hdr=off,script=no,downscript=no"]
+        cards += [f"virtio-net-pci,netdev={name},addr={address},romfile=,disable-legacy=on,"
+                  "iommu_platform=on"]
+    machine = Machine(tmp_path / "machine", site.maker, box, "own", medium=disk)
+    yield machine, Boot(tpm=False, iommu=False, cpus=2, megabytes=2560, options=tuple(options),
+                        devices=("intel-iommu,caching-mode=on,intremap=on", *cards))
+    machine.cut_power()
+    shutil.rmtree(tmp_path)
+
+
+def is_served_first(site, machine):
+    """Returns the client's sender id, once it has a new token and has used it."""
+    wait_until(lambda: status(machine, "filter")["state"] == "running", "the filter")
+    site.start("agent")
+    sender = site.wait_for_token()["sender"]
+    assert request(site.network.client, site.web, SERVER[0], give_up=30).intact
+    upload = os.urandom(100_000)
+    machine.run("busybox nc -l -p 443 > upload 2>&1 < /dev/ttyS0 & echo $! > listener")
+    with site.network.client.inside():
+        def connect():
+            try:
+                return socket.create_connection((SERVER[0], 443), timeout=30)
+            except ConnectionRefusedError:
+                return None
+
+        with wait_until(connect, "the listener") as connection:
+            connection.sendall(upload)
+            wait_until(lambda: hashlib.sha256(upload).hexdigest() in machine.run("sha256sum upload"),
+                       "the upload")
+    machine.attempt("kill $(cat listener)")
+    assert status(machine, "filter")["sites"]["main"]["zones"]["main"]["verdicts"]["valid"] > 50
+    return sender
+
+
+def test_a_site_is_set_up_upgraded_and_rebooted(site, server):
+    machine, boot = server
+    machine.boot(boot)
+    machine.run("systemctl enable --now server")
+    for page, heading in (("deploying", "Making the site"), ("verifier", "Setting them up"),
+                          ("deploying", "The stripper"), ("filter", "Setting it up")):
+        type_in(machine, how_to(page, heading))
+    for name in ("policy.conf", "owner.pub"):
+        (site.folder / name).write_bytes(machine.read(f"site/{name}"))
+    sender = is_served_first(site, machine)
+    for daemon in ("verifier", "ca", "filter"):
+        facts = machine.run(f"cat /proc/{process_of(machine, daemon)}/status")
+        user = machine.run(f"id -u assayer-{daemon}").strip()
+        assert f"Uid:\t{user}\t" in facts and "CapPrm:\t0000000000000000" in facts
+    assert "name one" in machine.attempt("assayer status")[1]
+
+    type_in(machine, how_to("deploying", "Changing things") + "cp site/policy.conf /etc/assayer\n"
+            "systemctl reload assayer-verifier assayer-ca assayer-filter")
+    assert status(machine, "verifier")["sites"]["main"]["policy-serial"] == 2
+
+    # The audit log and the policy's URL are where a unit must let them through.
+    type_in(machine, "sed -i 's|^# audit|audit|; s|^# url = .*|url = http://127.0.0.1/policy.conf|'"
+            " /etc/assayer/{ca,verifier}.conf\n" + how_to("deploying", "Changing things")
+            + "cp site/policy.conf www")
+    listing = "sha256sum /etc/assayer/*.key* /etc/assayer/ca.conf /etc/assayer/filter.conf"
+    files, before = machine.run(listing), {name: process_of(machine, name)
+                                           for name in ("verifier", "ca", "filter")}
+    type_in(machine, "apt install ./newer/*.deb")
+    assert machine.run(listing) == files
+    assert [process_of(machine, name) == before[name] for name in before] == [False, False, True]
+    wait_until(lambda: status(machine, "ca")["sites"]["main"]["policy-serial"] == 3, "the policy")
+    (site.folder / "agent.state").unlink()  # so only the CA's database knows its id
+    assert is_served_first(site, machine) == sender
+    assert sender in machine.run("cat /var/log/assayer-verifier/audit.jsonl")
+
+    type_in(machine, how_to("filter", "Setting it up", 1))
+    reboot(machine, boot)
+    assert "0000:00:0a.0" in machine.run("assayer status filter")
+    assert is_served_first(site, machine) == sender
+    assert machine.run("systemctl --failed --no-legend") == ""
+
+    type_in(machine, "apt install ./newer/assayer_*.deb; dpkg -i --force-depends assayer-agent_*.deb")
+    assert "assayer doctor" in machine.run("journalctl -u assayer-agent")  # it has no TPM
+    type_in(machine, how_to("endhost", "With no chip").replace("apt install", "dpkg -s"))
+    assert status(machine, "agent")["daemon"] == "agent"
+
+
+def test_an_endhost_joins_is_upgraded_and_boots_minivisor(site, debian, tmp_path):
+    with clean_root(debian, tmp_path / "root") as root:
+        make_newer(root, "assayer", "assayer-agent")
+        root.write("etc/resolv.conf", "nameserver 203.0.113.2\n")
+        disk = Disk(root, tmp_path, "grub-pc-bin, grub2-common, "
+                    + dependencies("assayer", "assayer-agent"))
+        shutil.copytree(root.path / "home", site.scratch, dirs_exist_ok=True)
+    site.edit_policy("[site]", "[site]\nlab = yes")
+    run("env", "-C", site.scratch, f"PATH={ASSAYER.parent}:{os.environ['PATH']}", "bash", "-ec",
+        how_to("minivisor", "Setting it up"))
+    site.daemons["dns"] = serve_zone(site.network.nat, site.scratch / "dns.log", run(
+        ASSAYER, "records", "example.com", "--policy", site.folder / "policy.conf"))
+    for name in ("filter", "ca", "verifier"):
+        site.start(name)
+    site.strip("install")
+    switch = site.network.internet
+    switch.ip("tuntap add to-machine mode tap", "link set to-machine master switch up")
+    machine = Machine(tmp_path / "machine", site.maker, switch, "to-machine", medium=disk)
+
+    def annotates():
+        joined = wait_until(lambda: "tier" in (now := status(machine, "agent")["sites"]["example.com"])
+                            and now, "a token", seconds=120)
+        before = site.zone()["verdicts"]["valid"]
+        assert machine.run(f"curl -sS http://{SERVER[0]}/page").encode() == site.web.page
+        assert site.zone()["verdicts"]["valid"] > before
+        return joined["sender"], joined["tier"]
+
+    try:
+        machine.boot(Boot(megabytes=1024))
+        machine.run(" && ".join(NETWORK) + " && grub-install /dev/vda && update-grub")
+        type_in(machine, how_to("endhost", "The endhost"))
+        sender, tier = annotates()
+        assert tier == "process"
+
+        site.stop("ca")  # from here on only its stored state gives it an identity
+        before = process_of(machine, "agent")
+        type_in(machine, "apt install ./newer/*.deb")
+        assert process_of(machine, "agent") != before and annotates() == (sender, "process")
+
+        type_in(machine, how_to("minivisor", "Setting it up", 1))
+        disk.has_grub = True
+        reboot(machine, Boot(megabytes=1024))
+        machine.run(" && ".join(NETWORK))
+        assert annotates() == (sender, "minivisor")
+        machine.run("systemctl stop assayer-agent; test -s /var/lib/assayer/minivisor.sealed")
+    finally:
+        machine.cut_power()
+        shutil.rmtree(tmp_path)
