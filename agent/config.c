@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "agent/token/tier.h"
+#include "lib/base/memory.h"
 #include "lib/config/ini.h"
 #include "lib/daemon/places.h"
 #include "lib/policy/defaults.h"

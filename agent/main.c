@@ -15,6 +15,7 @@
 #include "agent/path/netlink.h"
 #include "agent/token/sandbox.h"
 #include "lib/base/log.h"
+#include "lib/base/memory.h"
 #include "lib/daemon/control.h"
 #include "lib/daemon/daemon.h"
 #include "lib/policy/defaults.h"

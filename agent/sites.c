@@ -5,6 +5,7 @@
 
 #include "agent/agent.h"
 #include "lib/base/log.h"
+#include "lib/base/memory.h"
 #include "lib/daemon/control.h"
 
 /* AS_MAX_AGENT_SITES if there is none. A NULL name finds a free number. */

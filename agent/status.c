@@ -9,10 +9,10 @@ enum {
     RECENT_MS = 60000,
 };
 
-#define FATE_WORDS(symbol, name, why) {name, why},
+#define PASSAGE_WORDS(symbol, name, why) {name, why},
 static const struct {
     const char *name, *why;
-} fate_words[] = {FATES(FATE_WORDS)};
+} passage_words[] = {PASSAGES(PASSAGE_WORDS)};
 
 static void put_text(json_t *object, const char *key, const char *text)
 {
@@ -39,7 +39,7 @@ static json_int_t count_of(uint8_t code)
 static struct as_digest digest_now(const struct account *account, uint64_t now_ms)
 {
     struct as_digest digest = account->digest;
-    uint64_t age_ms = now_ms - account->last_ms[FATE_ANNOTATED];
+    uint64_t age_ms = now_ms - account->last_ms[PASSAGE_ANNOTATED];
     if (age_ms > (uint64_t)METER_TICKS * METER_TICK_MS)
         digest.packets = digest.bytes = 0;
     if (age_ms > METER_SECONDS * MS_PER_SECOND)
@@ -51,14 +51,7 @@ static const char *class_of(const struct policy *policy, uint8_t tier, struct as
 {
     if (digest.destinations > as_digest_encode(policy->spreaders.destinations))
         return "spreader";
-    for (const struct traffic_class *class = policy->classes;
-         class < policy->classes + policy->class_count; class ++)
-        if ((tier & AS_TIER_MASK) >= class->tier &&
-            digest.packets <= as_digest_encode(class->packets) &&
-            digest.bytes <= as_digest_encode(class->bytes) &&
-            digest.destinations <= as_digest_encode(class->destinations))
-            return class->name;
-    return "legacy";
+    return policy_queue_name(policy, policy_queue_of(policy, tier, digest));
 }
 
 static json_t *token_status(const struct site *site, const struct standing *standing,
@@ -99,13 +92,13 @@ static struct error why_plain(const struct site *site, const struct standing *st
                   standing->problem.text);
         return why;
     }
-    int last = FATE_ANNOTATED + 1;
-    for (int fate = last; fate < FATE_COUNT; fate++)
-        last = account->last_ms[fate] > account->last_ms[last] ? fate : last;
-    if (account->fates[last] && now_ms < account->last_ms[last] + RECENT_MS)
+    int last = PASSAGE_ANNOTATED + 1;
+    for (int passage = last; passage < PASSAGE_COUNT; passage++)
+        last = account->last_ms[passage] > account->last_ms[last] ? passage : last;
+    if (account->passages[last] && now_ms < account->last_ms[last] + RECENT_MS)
         error_set(&why, "the last plain packet, %u s ago: %s",
                   (unsigned)((now_ms - account->last_ms[last]) / MS_PER_SECOND),
-                  fate_words[last].why);
+                  passage_words[last].why);
     return why;
 }
 
@@ -126,9 +119,9 @@ static json_t *site_status(struct site *site, const struct account *account)
     put_text(status, "problem", standing.problem.text);
     put_text(status, "source", site->membership.source);
     json_t *packets = json_object();
-    for (int fate = 0; fate < FATE_COUNT; fate++)
-        json_object_set_new(packets, fate_words[fate].name,
-                            json_integer((json_int_t)account->fates[fate]));
+    for (int passage = 0; passage < PASSAGE_COUNT; passage++)
+        json_object_set_new(packets, passage_words[passage].name,
+                            json_integer((json_int_t)account->passages[passage]));
     json_object_update_new(
         status, json_pack("{ss sI sI sI so}", "owner", HEX_OF(site->policy->site), "policy-serial",
                           (json_int_t)site->policy->serial, "tokens", (json_int_t)standing.tokens,

@@ -1,5 +1,6 @@
 #include "filter/core/check.h"
 
+#include <assayer/confirm.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -102,7 +103,7 @@ static void print_packet(const struct run *run, struct outcome outcome,
                          const struct as_trailer *trailer)
 {
     printf("{\"packet\":%" PRIu64 ",\"verdict\":\"%s\",\"queue\":\"%s\"", run->checked,
-           as_verdict_name(outcome.verdict), queue_name(run->site.policy, outcome.queue));
+           as_verdict_name(outcome.verdict), policy_queue_name(run->site.policy, outcome.queue));
     if (outcome.note)
         printf(",\"note\":\"%s\"", note_name(outcome.note));
     if (trailer) {
@@ -118,6 +119,13 @@ static void print_packet(const struct run *run, struct outcome outcome,
 static void strip(struct record *record, struct packet *packet)
 {
     const uint32_t size = sizeof(struct as_trailer);
+    static const uint8_t blank[] = {AS_OPTION_NOP, AS_OPTION_NOP, AS_OPTION_NOP, AS_OPTION_NOP};
+    uint8_t *mark =
+        packet->protocol == AS_TCP
+            ? packet_find_tcp_option(packet, AS_OPTION_EXPERIMENT, sizeof(struct as_mark))
+            : NULL;
+    if (mark && as_is_mark((const struct as_mark *)mark, sizeof(struct as_mark)))
+        packet_overwrite(packet, mark, blank, sizeof blank);
     packet_cut(packet, size);
     uint8_t *trailer = packet->payload + packet->payload_size;
     uint8_t *end = record->frame.data + record->frame.size;

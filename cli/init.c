@@ -253,7 +253,8 @@ int command_init(int argc, char **argv)
     free(options.prefixes.items);
     if (!ok)
         return report(&error, EXIT_UNUSABLE);
-    printf("Made the site '%s' in %s. Every part needs policy.conf and owner.pub in /etc/assayer, and:\n"
+    printf("Made the site '%s' in %s. Every part needs policy.conf and owner.pub in /etc/assayer, "
+           "and:\n"
            "  the verifier   verifier.key, verifier.keys\n"
            "  the CA         ca.key, ek-roots.pem\n"
            "  the filter     verifier.keys\n"

@@ -29,7 +29,7 @@ int command_invite(int argc, char **argv)
     EVP_PKEY *key = key_load_private(options.owner.key_path, &error);
     if (!key)
         return report(&error, EXIT_UNUSABLE);
-    struct invitation invitation = invitation_for(key, options.name, clock_unix_seconds());
+    struct as_invitation invitation = invitation_for(key, options.name, clock_unix_seconds());
     EVP_PKEY_free(key);
     puts(HEX_OF(invitation));
     return EXIT_DONE;

@@ -8,6 +8,7 @@
 #include "cli/ask.h"
 #include "cli/commands.h"
 #include "lib/base/clock.h"
+#include "lib/base/memory.h"
 #include "lib/config/arguments.h"
 
 struct options {

@@ -1,5 +1,5 @@
 /* The modules of this MiniVisor, and what each may do. It is measured with them. */
 #include "minivisor/manifest.inc"
 
-module 1, "traffic.module", GRANT_NOTHING
+module 1, "traffic.module", GRANT_NOTHING /* AS_MODULE_TRAFFIC */
 end_of_modules

@@ -7,6 +7,7 @@
 #include "agent/bench/toy_site.h"
 #include "lib/base/clock.h"
 #include "lib/base/median.h"
+#include "lib/base/memory.h"
 #include "lib/crypto/tag.h"
 
 enum {

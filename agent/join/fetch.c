@@ -5,6 +5,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/hex.h"
+#include "lib/base/memory.h"
 #include "lib/policy/signature.h"
 
 enum {
@@ -51,6 +52,9 @@ static bool download(struct fetch *fetch, int fd, struct error *error)
 
 static bool judge(struct fetch *fetch, struct error *error)
 {
+    if (fetch->key && !policy_text_is_signed(&fetch->text, fetch->key))
+        return fail(error, "its policy is not signed by the owner %s, %s", HEX_OF(*fetch->owner),
+                    fetch->owner_origin);
     const struct policy *policy = fetch->policy =
         policy_parse("its policy", fetch->text.data, error);
     if (!policy)

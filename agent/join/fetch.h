@@ -6,9 +6,10 @@
 #include "lib/policy/policy.h"
 
 struct fetch {
-    const struct as_hash *owner; /* the fingerprint that it must have; NULL for any */
-    const char *owner_origin;    /* for an error: who says so */
-    uint64_t serial;             /* of the copy at hand, or 0 */
+    const struct as_hash *owner;     /* the fingerprint that it must have; NULL for any */
+    const char *owner_origin;        /* for an error: who says so */
+    const struct as_public_key *key; /* that owner's, if known: then nothing else is parsed */
+    uint64_t serial;                 /* of the copy at hand, or 0 */
 
     /* The result, if it is newer. Its owner has signed it. Its expiry is the verifier's to judge,
      * since this machine's clock may be wrong. */

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "lib/base/log.h"
+#include "lib/base/memory.h"
 #include "lib/config/ini.h"
 
 static struct path record_of(const struct membership *membership)
@@ -185,7 +186,8 @@ bool membership_refresh(const struct membership *membership, const struct policy
     random_fill(&first, sizeof first);
     for (size_t i = 0; i < policy->verifier_count; i++)
         verifiers[i] = policy->verifiers[(first + i) % policy->verifier_count].address;
-    struct fetch fetch = {&policy->site, "which is pinned", .serial = policy->serial};
+    struct fetch fetch = {&policy->site, "which is pinned", &policy->owner,
+                          .serial = policy->serial};
     struct error error;
     bool ok = fetch_policy(&fetch, verifiers, policy->verifier_count, &error) ||
               fetch_from_source(membership->source, &fetch, &error);

@@ -5,7 +5,7 @@
 #include "agent/token/keeper.h"
 
 /* X(symbol, name, why it went plain). */
-#define FATES(X)                                                                                   \
+#define PASSAGES(X)                                                                                \
     X(ANNOTATED, "annotated", "")                                                                  \
     X(UNCONFIRMED, "plain-unconfirmed",                                                            \
       "no stripper had answered for it. That is usual for the first datagram or ping; if it goes " \
@@ -15,16 +15,16 @@
     X(RETRIED, "plain-retried", "its annotated copies were lost")                                  \
     X(NO_TOKEN, "plain-no-token", "the module gave no trailer")
 
-#define FATE_SYMBOL(symbol, name, why) FATE_##symbol,
+#define PASSAGE_SYMBOL(symbol, name, why) PASSAGE_##symbol,
 
-enum fate {
-    FATES(FATE_SYMBOL) FATE_COUNT
+enum passage {
+    PASSAGES(PASSAGE_SYMBOL) PASSAGE_COUNT
 };
 
 struct account {
     struct keeper *keeper; /* NULL: all goes plain */
-    uint64_t fates[FATE_COUNT];
-    uint64_t last_ms[FATE_COUNT];
+    uint64_t passages[PASSAGE_COUNT];
+    uint64_t last_ms[PASSAGE_COUNT];
     struct as_digest digest; /* in the last trailer */
 };
 

@@ -17,7 +17,7 @@ enum {
 };
 
 /* Pads the probe to an IP packet of `size` bytes, if that is larger. */
-static void send_probe(struct batch *batch, const struct parcel *cause, struct probing *probing,
+static void send_probe(struct batch *batch, const struct passenger *cause, struct probing *probing,
                        uint32_t size, uint64_t now_ms)
 {
     static uint8_t zeros[UINT16_MAX];
@@ -43,18 +43,19 @@ static void send_probe(struct batch *batch, const struct parcel *cause, struct p
     uint32_t least = packet_ip_size(&packet) + sizeof(struct as_trailer);
     if (size > least)
         packet_append(&packet, zeros, size - least);
-    struct parcel *parcel = batch_add(batch, cause->origin, packet_frame(&packet, space).size, 0);
-    parcel->is_probe = true;
-    parcel->fate = FATE_ANNOTATED;
+    struct passenger *passenger =
+        batch_add(batch, cause->origin, packet_frame(&packet, space).size, 0);
+    passenger->is_probe = true;
+    passenger->passage = PASSAGE_ANNOTATED;
 }
 
 /* A datagram that fits the path may not with a trailer, and too-big messages are often filtered.
  * Nothing would send it again, so a large one is annotated only once a probe as large came back. */
-static bool is_known_to_fit(struct batch *batch, const struct parcel *parcel,
-                            struct service *service, uint32_t size, uint64_t now_ms)
+static bool is_known_to_fit(struct batch *batch, const struct passenger *passenger,
+                            struct remote_port *service, uint32_t size, uint64_t now_ms)
 {
     struct probing *sizing = &service->sizing;
-    if (size > parcel->origin.mtu || (now_ms < service->mtu_until_ms && size > service->mtu))
+    if (size > passenger->origin.mtu || (now_ms < service->mtu_until_ms && size > service->mtu))
         return false;
     if (size <= SURE_SIZE)
         return true;
@@ -63,25 +64,26 @@ static bool is_known_to_fit(struct batch *batch, const struct parcel *parcel,
         uint32_t asked = fits ? service->proven_size : size;
         sizing->asking &= asked == service->asked_size;
         service->asked_size = asked;
-        send_probe(batch, parcel, sizing, asked, now_ms);
+        send_probe(batch, passenger, sizing, asked, now_ms);
     }
     return fits;
 }
 
-enum fate annotate_datagram(struct annotator *annotator, struct parcel *parcel, uint64_t now_ms)
+enum passage annotate_datagram(struct annotator *annotator, struct passenger *passenger,
+                               uint64_t now_ms)
 {
-    const struct packet *packet = &parcel->packet;
+    const struct packet *packet = &passenger->packet;
     struct flow_key key = {.remote = packet_destination(packet),
                            .remote_port = packet->port,
                            .protocol = packet->protocol};
-    struct service *service = &flows_get(&annotator->flows, &key)->service;
+    struct remote_port *service = &flows_get(&annotator->flows, &key)->service;
     if (now_ms >= service->probing.next_ms)
-        send_probe(annotator->batch, parcel, &service->probing, 0, now_ms);
+        send_probe(annotator->batch, passenger, &service->probing, 0, now_ms);
     if (now_ms >= service->probing.confirmed_until_ms)
-        return FATE_UNCONFIRMED;
+        return PASSAGE_UNCONFIRMED;
     uint32_t size = packet_ip_size(packet) + sizeof(struct as_trailer);
-    return is_known_to_fit(annotator->batch, parcel, service, size, now_ms) ? FATE_ANNOTATED
-                                                                            : FATE_NO_ROOM;
+    return is_known_to_fit(annotator->batch, passenger, service, size, now_ms) ? PASSAGE_ANNOTATED
+                                                                               : PASSAGE_NO_ROOM;
 }
 
 void learn_service_mtu(struct annotator *annotator, const struct too_big *news, uint64_t now_ms)
@@ -119,7 +121,7 @@ bool learn_from_echo_reply(struct annotator *annotator, const struct packet *pac
     struct flow *flow = flows_find(&annotator->flows, &key);
     if (!flow)
         return false;
-    struct service *service = &flow->service;
+    struct remote_port *service = &flow->service;
     if (settle(&service->sizing, probe, true, now_ms)) {
         service->proven_size = service->asked_size;
         return true;

@@ -66,15 +66,16 @@ static uint32_t marked_options(const struct packet *packet, uint8_t *options)
     return size + sizeof mark - SACK_BLOCK;
 }
 
-static enum fate annotate_segment(struct parcel *parcel, uint32_t mtu)
+static enum passage annotate_segment(struct passenger *passenger, uint32_t mtu)
 {
-    const struct packet *packet = &parcel->packet;
-    uint32_t size = (uint32_t)(packet->payload - packet->ip) + parcel_payload_size(parcel);
-    parcel->options_size = (uint8_t)marked_options(packet, parcel->options);
-    if (parcel->options_size == 0 || size + AS_TCP_OVERHEAD > as_min(mtu, parcel->origin.mtu) ||
-        parcel_packets(parcel) > TRAIN_MAX_SEGMENTS)
-        return FATE_NO_ROOM;
-    return FATE_ANNOTATED;
+    const struct packet *packet = &passenger->packet;
+    uint32_t size = (uint32_t)(packet->payload - packet->ip) + passenger_payload_size(passenger);
+    passenger->options_size = (uint8_t)marked_options(packet, passenger->options);
+    if (passenger->options_size == 0 ||
+        size + AS_TCP_OVERHEAD > as_min(mtu, passenger->origin.mtu) ||
+        passenger_packets(passenger) > TRAIN_MAX_SEGMENTS)
+        return PASSAGE_NO_ROOM;
+    return PASSAGE_ANNOTATED;
 }
 
 /* A server without a stripper would hand the application the data of a SYN that has a Fast Open
@@ -88,33 +89,33 @@ static bool syn_must_stay_plain(const struct packet *packet)
            packet_find_tcp_option(packet, AS_OPTION_AO, 0);
 }
 
-static enum fate annotate_syn(struct parcel *parcel, struct flow *flow)
+static enum passage annotate_syn(struct passenger *passenger, struct flow *flow)
 {
-    const struct packet *packet = &parcel->packet;
+    const struct packet *packet = &passenger->packet;
     struct connection *connection = &flow->connection;
     uint32_t sequence = as_get32(&header_of(packet)->sequence);
     if (connection->syns == 0 || connection->first_sequence != sequence)
         *connection =
             (struct connection){CONNECTION_ASKED, sequence, sequence, .unsent_sequence = sequence};
     /* The kernel's MSS tells what it knows of the route's MTU. */
-    connection->mtu = parcel->origin.mtu;
+    connection->mtu = passenger->origin.mtu;
     if (mss_of(packet))
         connection->mtu = as_min(connection->mtu, as_get16(mss_of(packet)) + bare_headers(packet));
     connection->syns++;
     flow->is_open = false;
     if (syn_must_stay_plain(packet)) {
         connection->state = CONNECTION_PLAIN;
-        return FATE_UNSUITED;
+        return PASSAGE_UNSUITED;
     }
     /* Some firewalls drop a SYN with data, so from the third on, every other one goes plain. */
     if (connection->state == CONNECTION_PLAIN || (connection->syns > 2 && connection->syns % 2))
-        return FATE_UNCONFIRMED;
-    return annotate_segment(parcel, connection->mtu);
+        return PASSAGE_UNCONFIRMED;
+    return annotate_segment(passenger, connection->mtu);
 }
 
 /* Takes the FIN from a segment with data, and sends it after. Bytes lost from a FIN's segment would
  * never be sent again. */
-static void split_off_fin(struct batch *batch, struct parcel *data, uint32_t mtu)
+static void split_off_fin(struct batch *batch, struct passenger *data, uint32_t mtu)
 {
     struct packet *packet = &data->packet;
     uint8_t *space = batch_space(batch);
@@ -122,21 +123,21 @@ static void split_off_fin(struct batch *batch, struct parcel *data, uint32_t mtu
     as_put32(&header_of(&bare)->sequence,
              as_get32(&header_of(packet)->sequence) + packet->payload_size);
     packet_set_checksums(&bare);
-    struct parcel *fin = batch_add(batch, data->origin, packet_frame(&bare, space).size, 0);
-    fin->fate = annotate_segment(fin, mtu);
+    struct passenger *fin = batch_add(batch, data->origin, packet_frame(&bare, space).size, 0);
+    fin->passage = annotate_segment(fin, mtu);
 
     uint8_t flags = header_of(packet)->flags & (uint8_t)~AS_TCP_FIN;
     packet_overwrite(packet, &header_of(packet)->flags, &flags, sizeof flags);
 }
 
 /* For keepalive.c. */
-static void remember(struct flow *flow, const struct parcel *parcel)
+static void remember(struct flow *flow, const struct passenger *passenger)
 {
-    const struct as_tcp *tcp = header_of(&parcel->packet);
+    const struct as_tcp *tcp = header_of(&passenger->packet);
     struct connection *connection = &flow->connection;
     connection->acknowledged = as_get32(&tcp->acknowledged);
-    connection->link = *(const struct as_ethernet *)parcel->frame.data;
-    connection->tag = parcel->origin.tag;
+    connection->link = *(const struct as_ethernet *)passenger->frame.data;
+    connection->tag = passenger->origin.tag;
     connection->quiet_rounds = 0;
     connection->needs_keepalive &= !(tcp->flags & (AS_TCP_FIN | AS_TCP_RST));
     flow->is_open = connection->needs_keepalive;
@@ -166,30 +167,31 @@ static bool needs_plain_try(struct connection *connection, uint32_t sequence, ui
     return connection->repeats % 2 == 0;
 }
 
-enum fate annotate_tcp(struct annotator *annotator, struct parcel *parcel)
+enum passage annotate_tcp(struct annotator *annotator, struct passenger *passenger)
 {
-    const struct packet *packet = &parcel->packet;
+    const struct packet *packet = &passenger->packet;
     const struct as_tcp *tcp = header_of(packet);
     struct flow_key key =
         key_of(packet_source(packet), &tcp->source, packet_destination(packet), &tcp->destination);
     if (tcp->flags & AS_TCP_SYN)
-        return tcp->flags & AS_TCP_ACK ? FATE_UNSUITED
-                                       : annotate_syn(parcel, flows_get(&annotator->flows, &key));
+        return tcp->flags & AS_TCP_ACK
+                   ? PASSAGE_UNSUITED
+                   : annotate_syn(passenger, flows_get(&annotator->flows, &key));
 
     struct flow *flow = flows_find(&annotator->flows, &key);
     uint32_t sequence = as_get32(&tcp->sequence);
     if (!flow || !is_near(&flow->connection, sequence))
-        return FATE_UNCONFIRMED;
+        return PASSAGE_UNCONFIRMED;
     struct connection *connection = &flow->connection;
     connection->last_sequence = sequence;
-    remember(flow, parcel);
+    remember(flow, passenger);
     if (connection->state != CONNECTION_CONFIRMED)
-        return FATE_UNCONFIRMED;
+        return PASSAGE_UNCONFIRMED;
     if (needs_plain_try(connection, sequence, packet->payload_size))
-        return FATE_RETRIED;
+        return PASSAGE_RETRIED;
     if (tcp->flags & AS_TCP_FIN && packet->payload_size)
-        split_off_fin(annotator->batch, parcel, connection->mtu);
-    return annotate_segment(parcel, connection->mtu);
+        split_off_fin(annotator->batch, passenger, connection->mtu);
+    return annotate_segment(passenger, connection->mtu);
 }
 
 bool learn_connection_mtu(struct annotator *annotator, const struct too_big *news)

@@ -15,12 +15,13 @@ static bool stays_whole(const struct packet *packet)
            as_get16(&((const struct as_ipv4 *)packet->ip)->fragment) & AS_IPV4_DONT_FRAGMENT;
 }
 
-void annotator_outbound(struct annotator *annotator, struct parcel *parcel, uint64_t now_ms)
+void annotator_outbound(struct annotator *annotator, struct passenger *passenger, uint64_t now_ms)
 {
-    const struct packet *packet = &parcel->packet;
+    const struct packet *packet = &passenger->packet;
     if (packet_can_carry_trailer(packet) && stays_whole(packet))
-        parcel->fate = packet->protocol == AS_TCP ? annotate_tcp(annotator, parcel)
-                                                  : annotate_datagram(annotator, parcel, now_ms);
+        passenger->passage = packet->protocol == AS_TCP
+                                 ? annotate_tcp(annotator, passenger)
+                                 : annotate_datagram(annotator, passenger, now_ms);
 }
 
 /* Anyone can send such a message, so it touches only the flow that it quotes, and within limits.

@@ -12,16 +12,18 @@ struct annotator {
     struct flows flows;
 };
 
-/* Decides the fate of the batch's newest parcel, and may add others. `now_ms` never steps back. */
-void annotator_outbound(struct annotator *annotator, struct parcel *parcel, uint64_t now_ms);
+/* Decides the passage of the batch's newest passenger, and may add others. `now_ms` never steps
+ * back. */
+void annotator_outbound(struct annotator *annotator, struct passenger *passenger, uint64_t now_ms);
 
 /* Learns from a frame, and may edit it in place. False if it was for the agent alone. */
 bool annotator_inbound(struct annotator *annotator, struct frame frame, uint64_t now_ms);
 
 /* The rest is shared with annotate_tcp.c and annotate_datagram.c. */
 
-enum fate annotate_tcp(struct annotator *annotator, struct parcel *parcel);
-enum fate annotate_datagram(struct annotator *annotator, struct parcel *parcel, uint64_t now_ms);
+enum passage annotate_tcp(struct annotator *annotator, struct passenger *passenger);
+enum passage annotate_datagram(struct annotator *annotator, struct passenger *passenger,
+                               uint64_t now_ms);
 void learn_from_syn_ack(struct annotator *annotator, struct packet *packet);
 
 /* What a too-big message says of a packet that was sent. */

@@ -10,7 +10,7 @@
 /* A batch is full at any of the first three. Until then it has room for one more frame, and for
  * all that the annotator may send with it. */
 enum {
-    BATCH_PARCELS = 64,
+    BATCH_PASSENGERS = 64,
     BATCH_PACKETS = 256,
     BATCH_BYTES = 60000,
     BATCH_ADDED = 3, /* a frame and two probes */
@@ -23,21 +23,21 @@ struct origin {
     uint32_t mtu; /* of the interface */
 };
 
-struct parcel {
+struct passenger {
     struct origin origin;
     struct frame frame;
     struct packet packet;  /* `transport` is NULL if it was not understood */
     uint16_t segment_size; /* 0 unless it is a train */
     bool is_probe;         /* not the kernel's: never counted, and never sent plain */
-    enum fate fate;
+    enum passage passage;
     uint16_t first; /* of its packets and trailers in the batch */
     /* The TCP options that go with a trailer. */
     uint8_t options_size, options[AS_TCP_MAX_OPTIONS];
 };
 
 struct batch {
-    size_t parcel_count, packet_count, size;
-    struct parcel parcels[BATCH_PARCELS + BATCH_ADDED];
+    size_t passenger_count, packet_count, size;
+    struct passenger passengers[BATCH_PASSENGERS + BATCH_ADDED];
     struct traffic_packet packets[BATCH_PACKETS + TRAIN_MAX_SEGMENTS + BATCH_ADDED];
     struct as_trailer trailers[BATCH_PACKETS + TRAIN_MAX_SEGMENTS + BATCH_ADDED];
     uint8_t bytes[BATCH_BYTES + BATCH_ADDED * (MAX_FRAME + AS_TCP_OVERHEAD)];
@@ -45,10 +45,11 @@ struct batch {
 
 bool batch_is_full(const struct batch *batch);
 
-/* Where the next frame is to be put, and how it is then added. Its fate is the caller's to set. */
+/* Where the next frame is to be put, and how it is then added. Its passage is the caller's to set.
+ */
 uint8_t *batch_space(struct batch *batch);
-struct parcel *batch_add(struct batch *batch, struct origin origin, uint32_t size,
-                         uint16_t segment_size);
+struct passenger *batch_add(struct batch *batch, struct origin origin, uint32_t size,
+                            uint16_t segment_size);
 
 /* The steps that empty it. Between the first two the caller may fill or ship another batch, while
  * the module works. Parcels are shipped in their order. */
@@ -57,15 +58,17 @@ void batch_collect(struct batch *batch);
 void batch_ship(struct batch *batch, const struct shipper *shipper, uint64_t now_ms);
 
 /* How many packets it is on the wire. */
-static inline uint32_t parcel_packets(const struct parcel *parcel)
+static inline uint32_t passenger_packets(const struct passenger *passenger)
 {
-    return parcel->segment_size ? (parcel->packet.payload_size - 1) / parcel->segment_size + 1 : 1;
+    return passenger->segment_size
+               ? (passenger->packet.payload_size - 1) / passenger->segment_size + 1
+               : 1;
 }
 
 /* Of the first of them. */
-static inline uint32_t parcel_payload_size(const struct parcel *parcel)
+static inline uint32_t passenger_payload_size(const struct passenger *passenger)
 {
-    return parcel->segment_size ? parcel->segment_size : parcel->packet.payload_size;
+    return passenger->segment_size ? passenger->segment_size : passenger->packet.payload_size;
 }
 
 #endif

@@ -35,7 +35,7 @@ struct connection {
 };
 
 /* A UDP port, or ping. */
-struct service {
+struct remote_port {
     struct probing {
         uint8_t challenge[sizeof((struct as_probe *)0)->challenge];
         bool asking;
@@ -52,7 +52,7 @@ struct flow {
     uint64_t used; /* by the table's own count; 0: empty */
     union {
         struct connection connection;
-        struct service service;
+        struct remote_port service;
     };
 };
 

@@ -29,7 +29,7 @@ static bool fill(struct relay *relay, struct batch *batch, uint64_t now_ms)
 {
     bool more = true;
     relay->annotator.batch = batch;
-    for (int i = 0; more && i < BATCH_PARCELS && !batch_is_full(batch); i++) {
+    for (int i = 0; more && i < BATCH_PASSENGERS && !batch_is_full(batch); i++) {
         struct arrival arrival;
         more = tap_read(&relay->steering.tap, batch_space(batch), &arrival);
         if (more && arrival.tag)
@@ -45,7 +45,7 @@ static void relay_turn(struct relay *relay)
     struct batch *asked = &relay->batches[0], *other = &relay->batches[1];
     bool more = fill(relay, asked, clock_steady_ms());
     batch_ask(asked);
-    for (int i = 1; asked->parcel_count; i++) {
+    for (int i = 1; asked->passenger_count; i++) {
         uint64_t now_ms = clock_steady_ms();
         /* A lone packet does not wait for a second read; in a transfer more has come by now. */
         if (i < BATCHES_PER_TURN && (more || i > 1))

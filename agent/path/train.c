@@ -5,18 +5,18 @@
 #include "lib/packet/edit.h"
 
 /* Ships the segments from number `first` on, as many as an IP packet holds. Returns their count. */
-static uint32_t ship_part(const struct shipper *shipper, const struct parcel *parcel,
+static uint32_t ship_part(const struct shipper *shipper, const struct passenger *passenger,
                           const struct as_trailer *trailers, uint32_t first)
 {
     uint8_t start[BUILD_MAX_HEADERS + AS_TCP_MAX_OPTIONS];
     struct iovec rest[2 * TRAIN_MAX_SEGMENTS];
-    const struct packet *whole = &parcel->packet;
-    struct packet part = packet_copy_headers(whole, parcel->frame.data, start);
-    packet_set_tcp_options(&part, parcel->options, parcel->options_size);
+    const struct packet *whole = &passenger->packet;
+    struct packet part = packet_copy_headers(whole, passenger->frame.data, start);
+    packet_set_tcp_options(&part, passenger->options, passenger->options_size);
     struct frame headers = packet_frame(&part, start);
-    uint32_t size = parcel->segment_size, stride = size + sizeof *trailers;
+    uint32_t size = passenger->segment_size, stride = size + sizeof *trailers;
     size_t count =
-        as_min(parcel_packets(parcel) - first, (UINT16_MAX - packet_ip_size(&part)) / stride);
+        as_min(passenger_packets(passenger) - first, (UINT16_MAX - packet_ip_size(&part)) / stride);
     for (size_t i = 0, at = (size_t)first * size; i < count; i++, at += size) {
         rest[2 * i] = (struct iovec){whole->payload + at, as_min(size, whole->payload_size - at)};
         rest[2 * i + 1] = (struct iovec){(void *)&trailers[first + i], sizeof *trailers};
@@ -29,20 +29,22 @@ static uint32_t ship_part(const struct shipper *shipper, const struct parcel *pa
         as_put16(id, (uint16_t)(as_get16(id) + first));
     }
     packet_prepare_offload(&part);
-    ship(shipper, &(struct shipment){parcel->origin.tag | (count > 1 ? TAG_TRAILERS : 0), headers,
-                                     rest, 2 * count, &part, count > 1 ? (uint16_t)stride : 0});
+    ship(shipper,
+         &(struct shipment){passenger->origin.tag | (count > 1 ? TAG_TRAILERS : 0), headers, rest,
+                            2 * count, &part, count > 1 ? (uint16_t)stride : 0});
     return (uint32_t)count;
 }
 
-void train_ship(const struct shipper *shipper, struct parcel *parcel,
+void train_ship(const struct shipper *shipper, struct passenger *passenger,
                 const struct as_trailer *trailers)
 {
     if (trailers) {
-        for (uint32_t done = 0; done < parcel_packets(parcel);)
-            done += ship_part(shipper, parcel, trailers, done);
+        for (uint32_t done = 0; done < passenger_packets(passenger);)
+            done += ship_part(shipper, passenger, trailers, done);
         return;
     }
-    packet_prepare_offload(&parcel->packet);
-    ship(shipper, &(struct shipment){parcel->origin.tag, parcel->frame, .train = &parcel->packet,
-                                     .segment_size = parcel->segment_size});
+    packet_prepare_offload(&passenger->packet);
+    ship(shipper,
+         &(struct shipment){passenger->origin.tag, passenger->frame, .train = &passenger->packet,
+                            .segment_size = passenger->segment_size});
 }

@@ -134,7 +134,6 @@ static bool fits_datagram(const struct attester *attester)
 static bool write_request(const struct exchange *exchange, struct writer *out, struct error *error)
 {
     const struct attester *attester = exchange->attester;
-    const struct identity *identity = &attester->identity;
     struct as_request request = {.header = as_attest_header_for(AS_REQUEST),
                                  .site = attester->policy->site,
                                  .cookie = exchange->challenge.cookie,
@@ -148,14 +147,8 @@ static bool write_request(const struct exchange *exchange, struct writer *out, s
         return fail(error, "it asks for PCRs that this copy of the policy does not name");
     write_span(out, SPAN_OF(request));
     write_span(out, SPAN_OF(tier));
-    write_field(out, (struct span){identity->certificate, identity->certificate_size});
-
-    struct tpm_key ak;
-    tpm_begin_turn(attester->tpm);
-    bool ok = tpm_load_ak(attester->tpm, &request.site, &identity->seed, &ak, error) &&
-              tpm_quote(attester->tpm, &ak, &exchange->module.binding, pcrs, out, error);
-    tpm_unload(attester->tpm, &ak);
-    tpm_end_turn(attester->tpm);
+    bool ok = identity_quote(&attester->identity, attester->tpm, attester->policy,
+                             &exchange->module.binding, pcrs, out, error);
     if (sends_log(attester))
         write_field(out, attester->boot_log);
     ok = ok && (!out->failed || fail(error, "the evidence is too large"));

@@ -7,6 +7,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
+#include "lib/base/memory.h"
 #include "minivisor/modules/traffic/serve.h"
 
 struct traffic_module *hosted_module_new(void)

@@ -7,6 +7,7 @@
 #include "agent/token/hosted.h"
 #include "agent/token/sandbox.h"
 #include "lib/base/clock.h"
+#include "lib/base/memory.h"
 #include "lib/hypercall/hypercall.h"
 
 enum {
@@ -17,6 +18,7 @@ enum {
 
 struct keeper {
     enum as_tier tier;
+    /* The renewer's thread and the relay's share these. Each stands alone. */
     _Atomic uint8_t slot;
     _Atomic uint64_t unix_offset_ms; /* the verifier's time, less the steady clock's */
     _Atomic uint64_t hurried_until_ms;

@@ -30,6 +30,8 @@ struct renewer {
     bool had_identity;
     uint64_t refresh_ms; /* when to look for a newer policy */
 
+    /* The main thread sets the first and the last, and the renewer's reads them; `has_ended` goes
+     * the other way. */
     _Atomic bool is_stopping, has_ended;
     struct policy *_Atomic next_policy;
     pthread_mutex_t lock; /* over `standing` */

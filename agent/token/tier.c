@@ -9,8 +9,10 @@
 
 bool value_wanted_tier(const char *text, void *field, struct error *error)
 {
-    const char *const names[] = {"best", as_tier_name(AS_TIER_PROCESS),
-                                 as_tier_name(AS_TIER_MINIVISOR), NULL};
+    const char *const names[] = {[TIER_BEST] = "best",
+                                 [AS_TIER_PROCESS] = as_tier_name(AS_TIER_PROCESS),
+                                 [AS_TIER_MINIVISOR] = as_tier_name(AS_TIER_MINIVISOR),
+                                 NULL};
     int choice = value_choice(text, names, error);
     *(enum as_tier *)field = (enum as_tier)choice;
     return choice >= 0;

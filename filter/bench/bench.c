@@ -4,6 +4,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/median.h"
+#include "lib/base/memory.h"
 #include "lib/crypto/hash.h"
 #include "lib/policy/defaults.h"
 

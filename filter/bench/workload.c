@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "lib/base/memory.h"
 #include "lib/crypto/hash.h"
 #include "lib/packet/build.h"
 #include "lib/packet/edit.h"

@@ -7,6 +7,7 @@
 #include "filter/core/replay.h"
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
+#include "lib/base/memory.h"
 #include "lib/config/ini.h"
 #include "lib/daemon/metrics.h"
 #include "lib/token/parcel.h"

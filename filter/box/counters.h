@@ -5,7 +5,7 @@
 #include <assayer/verdict.h>
 #include <stdatomic.h>
 
-#include "filter/core/queue.h"
+#include "filter/core/note.h"
 
 typedef _Atomic uint64_t counter;
 

@@ -46,7 +46,7 @@ static void print_queues(struct evbuffer *out, const char *name, const struct pl
         if (regime_has_queue(place->regime, place->zone, queue))
             metric(out, name,
                    value_of((const counter *)((const char *)&place->counts.queues[queue] + field)),
-                   "%s,queue=\"%s\"", place->labels, queue_name(policy, queue));
+                   "%s,queue=\"%s\"", place->labels, policy_queue_name(policy, queue));
 }
 
 static void print_sent(struct evbuffer *out, const char *name, const struct place *place)

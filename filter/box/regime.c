@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/base/memory.h"
+
 struct zone_name {
     const char *site, *zone;
     uint16_t number;

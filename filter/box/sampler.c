@@ -37,7 +37,7 @@ void sampler_offer(struct sampler *sampler, const struct regime *regime, struct 
         snprintf(sample->site, sizeof sample->site, "%s", regime_site_name(regime, outcome.zone));
         snprintf(sample->zone, sizeof sample->zone, "%s", rules->zone->name);
         snprintf(sample->queue, sizeof sample->queue, "%s",
-                 queue_name(rules->site->policy, outcome.queue));
+                 policy_queue_name(rules->site->policy, outcome.queue));
     }
     sample->time_ns = clock_read_ns(CLOCK_REALTIME);
     sample->wire_size = sighting.frame.size;

@@ -21,7 +21,7 @@ static json_t *zone_status(const struct regime *regime, size_t zone)
     for (int i = 0; i < QUEUE_COUNT; i++) {
         const struct queue_counters *queue = &sums.queues[i];
         if (regime_has_queue(regime, zone, i))
-            json_object_set_new(queues, queue_name(rules->site->policy, i),
+            json_object_set_new(queues, policy_queue_name(rules->site->policy, i),
                                 json_pack("{sI sI sI sb}", "sent", number(&queue->sent),
                                           "bytes-sent", number(&queue->bytes_sent), "dropped",
                                           number(&queue->dropped), "class", i < QUEUE_LEGACY));

@@ -2,6 +2,7 @@
 
 #include <assayer/limits.h>
 
+#include "lib/base/memory.h"
 #include "lib/crypto/hash.h"
 
 enum {

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/base/memory.h"
 #include "lib/crypto/hash.h"
 
 /* A power of two that leaves a table at most a quarter full. */
@@ -85,7 +86,7 @@ static struct zone_rules compile_zone(const struct site_rules *site, const struc
                                .marks = zone->marking_count > 0};
     for (int queue = 0; queue < QUEUE_COUNT; queue++) {
         for (size_t i = 0; i < zone->marking_count; i++)
-            if (strcmp(zone->markings[i].queue, queue_name(site->policy, queue)) == 0)
+            if (strcmp(zone->markings[i].queue, policy_queue_name(site->policy, queue)) == 0)
                 rules.dscp[queue] = zone->markings[i].dscp;
     }
     return rules;
@@ -184,15 +185,4 @@ void rules_free(struct rules *rules)
     free(rules->zones);
     free(rules->prefixes);
     free(rules);
-}
-
-const char *queue_name(const struct policy *policy, enum queue queue)
-{
-    static const char *const names[] = {[QUEUE_LEGACY] = "legacy",
-                                        [QUEUE_VERIFIER] = "verifier",
-                                        [QUEUE_NEIGHBOURS] = "neighbours",
-                                        [QUEUE_DELAYED] = "delayed",
-                                        [QUEUE_PASS] = "pass",
-                                        [QUEUE_DROP] = "drop"};
-    return queue < QUEUE_LEGACY ? policy->classes[queue].name : names[queue];
 }

@@ -2,7 +2,7 @@
 #ifndef FILTER_CORE_RULES_H
 #define FILTER_CORE_RULES_H
 
-#include "filter/core/queue.h"
+#include "filter/core/note.h"
 #include "filter/mac/mac.h"
 #include "lib/policy/policy.h"
 #include "lib/policy/routes.h"
@@ -115,8 +115,5 @@ AS_INLINE enum queue rules_classify(const struct site_rules *site, const struct 
         classes = 0;
     return (enum queue)__builtin_ctz(classes | 1U << QUEUE_LEGACY);
 }
-
-/* A class's name, or "legacy", "verifier", "neighbours", "delayed", "pass" or "drop". */
-const char *queue_name(const struct policy *policy, enum queue queue);
 
 #endif

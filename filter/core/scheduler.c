@@ -5,6 +5,7 @@
 #include <sys/queue.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/memory.h"
 
 enum {
     FIRST_RESERVED = QUEUE_LEGACY,

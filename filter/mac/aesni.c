@@ -35,5 +35,5 @@ LANES_TARGET void mac_aesni_expand(struct mac_key *key)
         round[r] = next_round_key(round[r - 1], r);
 }
 
-const struct mac_engine mac_aesni = {"aesni", usable, encrypt_blocks, tag_jobs};
+const struct mac_engine mac_aesni = {"aesni", usable, encrypt_blocks, tag_jobs, NULL};
 #endif

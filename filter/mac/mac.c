@@ -34,6 +34,8 @@ bool value_engine(const char *text, void *field, struct error *error)
 void mac_init(struct mac *mac, const struct mac_engine *engine)
 {
     *mac = (struct mac){.engine = engine};
+    if (engine->prepare)
+        engine->prepare(mac);
 }
 
 void mac_free(struct mac *mac)

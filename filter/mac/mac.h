@@ -72,6 +72,7 @@ struct mac_engine {
     void (*encrypt)(struct mac *mac, const struct mac_key *key, struct mac_block *blocks,
                     size_t count);
     void (*tag)(struct mac *mac, struct mac_jobs *jobs, size_t count, struct mac_block *tags);
+    void (*prepare)(struct mac *mac); /* may be NULL */
 };
 
 extern const struct mac_engine mac_vaes, mac_aesni, mac_openssl;

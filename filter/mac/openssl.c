@@ -7,17 +7,27 @@ static bool usable(void)
     return true;
 }
 
+static void prepare_cipher(struct mac_cipher *cipher)
+{
+    cipher->context = EVP_CIPHER_CTX_new();
+    crypto_require(cipher->context && EVP_EncryptInit_ex(cipher->context, EVP_aes_128_ecb(), NULL,
+                                                         cipher->key.bytes, NULL),
+                   "setting up AES");
+}
+
+static void prepare(struct mac *mac)
+{
+    prepare_cipher(&mac->hash);
+    prepare_cipher(&mac->derive);
+    mac->cmac = tag_context_new();
+}
+
 static void encrypt_with(struct mac_cipher *cipher, const struct mac_key *key, const uint8_t *in,
                          uint8_t *out, size_t size)
 {
-    bool first = !cipher->context;
-    if (first)
-        cipher->context = EVP_CIPHER_CTX_new();
-    if (first || CRYPTO_memcmp(&cipher->key, key->round, MAC_BLOCK) != 0) {
+    if (CRYPTO_memcmp(&cipher->key, key->round, MAC_BLOCK) != 0) {
         cipher->key = key->round[0];
-        crypto_require(cipher->context &&
-                           EVP_EncryptInit_ex(cipher->context, first ? EVP_aes_128_ecb() : NULL,
-                                              NULL, cipher->key.bytes, NULL),
+        crypto_require(EVP_EncryptInit_ex(cipher->context, NULL, NULL, cipher->key.bytes, NULL),
                        "setting an AES key");
     }
     int done;
@@ -33,8 +43,6 @@ static void encrypt_blocks(struct mac *mac, const struct mac_key *key, struct ma
 static void tag_jobs(struct mac *mac, struct mac_jobs *jobs, size_t count, struct mac_block *tags)
 {
     uint8_t sender_key[AS_KEY_SIZE];
-    if (!mac->cmac)
-        mac->cmac = tag_context_new();
     for (size_t i = 0; i < count; i++) {
         encrypt_with(&mac->derive, jobs->keys[i], jobs->tokens[i].bytes, sender_key,
                      sizeof sender_key);
@@ -45,4 +53,4 @@ static void tag_jobs(struct mac *mac, struct mac_jobs *jobs, size_t count, struc
     OPENSSL_cleanse(sender_key, sizeof sender_key);
 }
 
-const struct mac_engine mac_openssl = {"openssl", usable, encrypt_blocks, tag_jobs};
+const struct mac_engine mac_openssl = {"openssl", usable, encrypt_blocks, tag_jobs, prepare};

@@ -34,5 +34,5 @@ static bool usable(void)
            __builtin_cpu_supports("aes") && __get_cpuid_count(7, 0, &a, &b, &c, &d) && c & bit_VAES;
 }
 
-const struct mac_engine mac_vaes = {"vaes", usable, encrypt_blocks, tag_jobs};
+const struct mac_engine mac_vaes = {"vaes", usable, encrypt_blocks, tag_jobs, NULL};
 #endif

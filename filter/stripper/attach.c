@@ -14,6 +14,7 @@
 #include "lib/base/cursor.h"
 #include "lib/base/hex.h"
 #include "lib/base/log.h"
+#include "lib/base/memory.h"
 #include "lib/bpf/hooks.h"
 
 #define PROGRAM_NAME "assayer_strip"

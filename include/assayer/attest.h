@@ -14,6 +14,7 @@
 #ifndef ASSAYER_ATTEST_H
 #define ASSAYER_ATTEST_H
 
+#include <assayer/labels.h>
 #include <assayer/trailer.h>
 
 enum {
@@ -24,11 +25,6 @@ enum {
     AS_COOKIE_SECONDS = 30,
     AS_PCR_COUNT = 24,
 };
-
-/* Each goes, with its terminator, before what is signed, hashed or derived. */
-#define AS_LABEL_VOUCHER "assayer voucher 1"
-#define AS_LABEL_BINDING "assayer binding 1"
-#define AS_LABEL_SESSION "assayer session 1"
 
 struct as_hash {
     uint8_t bytes[32]; /* SHA-256 */
@@ -140,6 +136,11 @@ AS_ASSERT_SIZE(struct as_hello, 64);
 AS_ASSERT_SIZE(struct as_challenge, 50);
 AS_ASSERT_SIZE(struct as_request, 163);
 AS_ASSERT_SIZE(struct as_grant, 74);
+AS_ASSERT_SIZE(struct as_refusal, 35);
+AS_ASSERT_SIZE(struct as_binding, 227);
+/* A verifier finds the site before it looks at the type. */
+AS_ASSERT_OFFSET(struct as_hello, site, sizeof(struct as_attest_header));
+AS_ASSERT_OFFSET(struct as_request, site, sizeof(struct as_attest_header));
 
 AS_INLINE struct as_attest_header as_attest_header_for(enum as_attest_type type)
 {

@@ -17,8 +17,7 @@ enum {
     AS_CERTIFICATE_VIRTUAL = 1, /* a flag: the TPM is no chip */
 };
 
-#define AS_LABEL_CERTIFICATE "assayer certificate 1"
-#define AS_DENIED_KIND       "takes only this maker's" /* in a denial: another EK may do */
+#define AS_DENIED_KIND "takes only this maker's" /* in a denial: another EK may do */
 
 enum as_enrol_type {
     AS_APPLICATION = 1, /* site hash, AK seed; fields: the AK's TPMT_PUBLIC, the EK certificate */

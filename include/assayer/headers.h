@@ -105,6 +105,8 @@ AS_ASSERT_SIZE(struct as_ethernet, 14);
 AS_ASSERT_SIZE(struct as_ipv4, 20);
 AS_ASSERT_SIZE(struct as_ipv6, 40);
 AS_ASSERT_SIZE(struct as_tcp, 20);
+AS_ASSERT_SIZE(struct as_udp, 8);
+AS_ASSERT_SIZE(struct as_icmp, 8);
 
 /* What a frame takes of a link: with its padding, checksum, preamble and the gap after it. */
 AS_INLINE uint32_t as_size_on_wire(uint32_t frame_size)

@@ -127,6 +127,8 @@ AS_ASSERT_SIZE(struct as_attest_call, 230);
 AS_ASSERT_SIZE(struct as_attest_answer, 114);
 AS_ASSERT_SIZE(struct as_install_call, 75);
 AS_ASSERT_SIZE(struct as_install_answer, 24);
+AS_ASSERT_SIZE(struct as_correct_call, 3);
+AS_ASSERT_SIZE(struct as_batch, 2);
 AS_ASSERT_SIZE(struct as_batch_packet, 21);
 AS_ASSERT_SIZE(struct as_sealed_state, 37);
 _Static_assert(UINT8_MAX * sizeof(struct as_trailer) <= AS_MAX_ANSWER, "any batch's answer fits");

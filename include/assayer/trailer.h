@@ -70,6 +70,9 @@ struct as_mac_header {
 AS_ASSERT_SIZE(struct as_token, 16);
 AS_ASSERT_SIZE(struct as_trailer, 44);
 AS_ASSERT_SIZE(struct as_mac_header, 32);
+AS_ASSERT_OFFSET(struct as_mac_header, stamp, 16);
+AS_ASSERT_OFFSET(struct as_mac_header, protocol, 27);
+AS_ASSERT_OFFSET(struct as_mac_header, port, 28);
 AS_ASSERT_OFFSET(struct as_trailer, token.sender, 8);
 AS_ASSERT_OFFSET(struct as_trailer, stamp, 16);
 AS_ASSERT_OFFSET(struct as_trailer, stamp.digest, 24);

@@ -29,13 +29,4 @@ void error_wrap(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3);
 #define fail_errno(...) (error_set_errno(__VA_ARGS__), false)
 #define fail_in(...)    (error_wrap(__VA_ARGS__), false)
 
-/* Zeroed memory, or the end of the program. For start-up, never for the handling of a packet. */
-void *must_allocate(size_t count, size_t size) __attribute__((returns_nonnull));
-/* The same, on cache lines of its own, and with every page in place. */
-void *must_allocate_aligned(size_t size) __attribute__((returns_nonnull));
-/* Makes room for element number `count` in an array that only ever grew by this call, and zeroes
- * it. */
-void *must_grow(void *array, size_t count, size_t size) __attribute__((returns_nonnull));
-char *must_copy(const char *text) __attribute__((returns_nonnull));
-
 #endif

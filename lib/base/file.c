@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "lib/base/log.h"
+#include "lib/base/memory.h"
 
 enum {
     FIRST_ROOM = 16 << 10,

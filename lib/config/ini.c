@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "lib/base/file.h"
+#include "lib/base/memory.h"
 #include "lib/config/values.h"
 
 enum {

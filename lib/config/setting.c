@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/base/memory.h"
+
 enum {
     LONGEST_COMPARED = 40,
     NEAR_ENOUGH = 2,

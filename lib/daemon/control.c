@@ -11,6 +11,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "lib/base/memory.h"
 #include "lib/daemon/places.h"
 
 static const struct timeval patience = {.tv_sec = 30};

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/base/memory.h"
+
 void lobby_dismiss(struct guest *guest)
 {
     struct lobby *lobby = guest->lobby;

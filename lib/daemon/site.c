@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/memory.h"
 
 bool value_url(const char *text, void *field, struct error *error)
 {

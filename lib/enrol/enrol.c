@@ -122,8 +122,10 @@ static bool prove(struct applicant *applicant, struct error *error)
     if (applicant->answer.header.type != AS_CREDENTIAL || !read_finished(&reader))
         return fail(error, "the CA's credential is malformed");
     struct as_hash secret;
-    return activate(applicant, blob, seed, &secret, error) &&
-           converse(applicant, AS_PROOF, SPAN_OF(secret), error);
+    bool ok = activate(applicant, blob, seed, &secret, error) &&
+              converse(applicant, AS_PROOF, SPAN_OF(secret), error);
+    explicit_bzero(&secret, sizeof secret);
+    return ok;
 }
 
 /* One connection, for the AK of the identity's seed. The CA's last word is left in `answer`. */

@@ -32,6 +32,20 @@ bool identity_adopt(struct identity *identity, const struct policy *policy, stru
     return true;
 }
 
+bool identity_quote(const struct identity *identity, struct tpm *tpm, const struct policy *policy,
+                    const struct as_hash *nonce, struct selection pcrs, struct writer *out,
+                    struct error *error)
+{
+    struct tpm_key ak;
+    write_field(out, (struct span){identity->certificate, identity->certificate_size});
+    tpm_begin_turn(tpm);
+    bool ok = tpm_load_ak(tpm, &policy->site, &identity->seed, &ak, error) &&
+              tpm_quote(tpm, &ak, nonce, pcrs, out, error);
+    tpm_unload(tpm, &ak);
+    tpm_end_turn(tpm);
+    return ok;
+}
+
 static bool read_body(struct identity *identity, const struct policy *policy, struct span body,
                       struct error *error)
 {

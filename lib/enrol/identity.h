@@ -20,6 +20,11 @@ struct identity {
 bool identity_adopt(struct identity *identity, const struct policy *policy, struct span certificate,
                     struct error *error);
 
+/* Writes the certificate, and its AK's quote of `nonce`, as evidence has them. */
+bool identity_quote(const struct identity *identity, struct tpm *tpm, const struct policy *policy,
+                    const struct as_hash *nonce, struct selection pcrs, struct writer *out,
+                    struct error *error);
+
 /* A file of format 1, which was not sealed, is written anew. */
 bool identity_load(struct identity *identity, struct tpm *tpm, const struct policy *policy,
                    const char *path, struct error *error);

@@ -49,7 +49,8 @@ static EVP_PKEY *rsa_key(const TPMT_PUBLIC *area)
     return key;
 }
 
-EVP_PKEY *ak_read(struct span public_area, struct error *error)
+static EVP_PKEY *read_with(EVP_PKEY *(*import)(const struct as_public_key *),
+                           struct span public_area, struct error *error)
 {
     TPMT_PUBLIC area = {0};
     size_t used = 0;
@@ -67,10 +68,20 @@ EVP_PKEY *ak_read(struct span public_area, struct error *error)
     uint8_t *x_end = point.bytes + 1 + COORDINATE_SIZE, *y_end = x_end + COORDINATE_SIZE;
     memcpy(x_end - given->x.size, given->x.buffer, given->x.size);
     memcpy(y_end - given->y.size, given->y.buffer, given->y.size);
-    EVP_PKEY *key = key_borrow(&point);
+    EVP_PKEY *key = import(&point);
     if (!key)
         error_set(error, "the AK is not a point on P-256");
     return key;
+}
+
+EVP_PKEY *ak_read(struct span public_area, struct error *error)
+{
+    return read_with(key_from_public, public_area, error);
+}
+
+EVP_PKEY *ak_borrow(struct span public_area, struct error *error)
+{
+    return read_with(key_borrow, public_area, error);
 }
 
 struct ak_name ak_name_of(struct span public_area)

@@ -17,9 +17,10 @@ struct ak_name {
     struct as_hash hash;
 };
 
-/* Takes a P-256 key, or an RSA key of 2048 bits or more, with AK_ATTRIBUTES. NULL on refusal. The
- * key is as key_borrow() gives it. */
+/* Takes a P-256 key, or an RSA key of 2048 bits or more, with AK_ATTRIBUTES. NULL on refusal. */
 EVP_PKEY *ak_read(struct span public_area, struct error *error);
+/* The same, faster, and as key_borrow() gives it. */
+EVP_PKEY *ak_borrow(struct span public_area, struct error *error);
 
 /* For a key that ak_read() took. */
 struct ak_name ak_name_of(struct span public_area);

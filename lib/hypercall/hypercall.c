@@ -22,13 +22,13 @@ static const struct {
 
 #ifdef __x86_64__
 
-static bool is_running(uint32_t *lacks)
+static bool is_running(uint32_t *version, uint32_t *lacks)
 {
     uint32_t eax, name[3], unused;
     __cpuid(AS_CPUID_NAME, eax, name[0], name[1], name[2]);
     if (memcmp(name, AS_CPUID_SIGNATURE, sizeof name) != 0)
         return false;
-    __cpuid(AS_CPUID_STATUS, eax, *lacks, unused, unused);
+    __cpuid(AS_CPUID_STATUS, *version, *lacks, unused, unused);
     return true;
 }
 
@@ -46,7 +46,7 @@ enum as_call_status hypercall_once(uint64_t number, struct span request, void *a
 
 #else
 
-static bool is_running(uint32_t *lacks)
+static bool is_running(uint32_t *version, uint32_t *lacks)
 {
     *lacks = 0;
     return false;
@@ -80,8 +80,13 @@ static uint32_t lacks_on_command_line(void)
 
 bool hypercall_is_ready(struct error *error)
 {
-    uint32_t lacks = 0;
-    bool running = is_running(&lacks);
+    uint32_t version = AS_CALL_VERSION, lacks = 0;
+    bool running = is_running(&version, &lacks);
+    if (version != AS_CALL_VERSION)
+        return fail(error,
+                    "MiniVisor takes calls of version %u, and this program makes %d; upgrade both, "
+                    "and reboot",
+                    version, AS_CALL_VERSION);
     if (running && lacks == 0)
         return true;
     lacks = running ? lacks : lacks_on_command_line();

@@ -2,6 +2,7 @@
 #include <assayer/launch.h>
 #include <stdio.h>
 
+#include "lib/base/memory.h"
 #include "lib/config/values.h"
 #include "lib/policy/sections.h"
 

@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "lib/base/hex.h"
+#include "lib/base/memory.h"
 #include "lib/config/values.h"
 #include "lib/crypto/keys.h"
 #include "lib/policy/sections.h"

@@ -5,6 +5,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/hex.h"
+#include "lib/base/memory.h"
 #include "lib/config/ini.h"
 #include "lib/config/values.h"
 #include "lib/crypto/hash.h"
@@ -15,44 +16,6 @@ void *policy_too_many(const char *what, int limit, struct error *error)
     error_set(error, "more than the limit of %d %s", limit, what);
     return NULL;
 }
-
-/* [class NAME] */
-
-static bool value_tier(const char *text, void *field, struct error *error)
-{
-    const char *const names[] = {as_tier_name(AS_TIER_PROCESS), as_tier_name(AS_TIER_MINIVISOR),
-                                 NULL};
-    int choice = value_choice(text, names, error);
-    *(enum as_tier *)field = choice == 0 ? AS_TIER_PROCESS : AS_TIER_MINIVISOR;
-    return choice >= 0;
-}
-
-struct traffic_class *policy_add_class(struct policy *policy, const char *name)
-{
-    struct traffic_class *class = &policy->classes[policy->class_count++];
-    *class = (struct traffic_class){"", AS_TIER_PROCESS, UINT64_MAX, UINT64_MAX, UINT64_MAX};
-    snprintf(class->name, sizeof class->name, "%s", name);
-    return class;
-}
-
-static void *open_class(void *document, const char *name, struct error *error)
-{
-    static const char *const taken[] = {"legacy", "verifier", "neighbours", "pass", "drop", NULL};
-    struct policy *policy = document;
-    if (policy->class_count == AS_MAX_CLASSES)
-        return policy_too_many("classes", AS_MAX_CLASSES, error);
-    if (value_choice(name, taken, error) < 0)
-        return policy_add_class(policy, name);
-    error_set(error, "'%s' is the name of one of the filter's own queues", name);
-    return NULL;
-}
-
-static const struct setting class_settings[] = {
-    {"tier", value_tier, offsetof(struct traffic_class, tier), .flags = 0},
-    {"packets", value_count, offsetof(struct traffic_class, packets), .flags = 0},
-    {"bytes", value_byte_rate, offsetof(struct traffic_class, bytes), .flags = 0},
-    {"destinations", value_count, offsetof(struct traffic_class, destinations), .flags = 0},
-    {0}};
 
 /* [actions] */
 
@@ -146,14 +109,6 @@ static const struct section_kind sections[] = {
     {"ca", policy_ca_settings, .required = false},
     {"signature", policy_signature_settings, .required = false},
     {0}};
-
-bool policy_has_class(const struct policy *policy, const char *name)
-{
-    for (size_t i = 0; i < policy->class_count; i++)
-        if (strcmp(policy->classes[i].name, name) == 0)
-            return true;
-    return false;
-}
 
 static bool complete(struct policy *policy, struct heading *blamed, struct error *error)
 {

@@ -3,6 +3,7 @@
 #define LIB_POLICY_POLICY_H
 
 #include <assayer/attest.h>
+#include <assayer/queue.h>
 #include <assayer/verdict.h>
 
 #include "lib/base/address.h"
@@ -119,7 +120,7 @@ struct policy {
     struct as_signature signature;
     struct as_hash site; /* the hash of the owner's key */
 
-    _Atomic unsigned sharers;
+    _Atomic unsigned sharers; /* policy_share() adds one, and policy_free() takes it away */
 };
 
 /* Reads a policy without looking at who signed it. NULL on failure. */
@@ -135,6 +136,10 @@ struct policy *policy_new(void);
 struct zone *policy_add_zone(struct policy *policy, const char *name);
 /* A class that admits every valid packet. There must be room for it. */
 struct traffic_class *policy_add_class(struct policy *policy, const char *name);
+
+/* Of a valid packet that is no spreader's. The filter has this as tables. */
+enum queue policy_queue_of(const struct policy *policy, uint8_t tier, struct as_digest digest);
+const char *policy_queue_name(const struct policy *policy, enum queue queue);
 
 /* Whether the quoted values, and the event log if there is one, show a boot of the list. */
 bool boots_allow(const struct boot_list *list, const struct pcr_bank *quoted, struct span log,

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lib/base/address.h"
+#include "lib/base/memory.h"
 
 int route_order(const void *a, const void *b)
 {

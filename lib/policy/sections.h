@@ -10,6 +10,9 @@ typedef void *section_opener(void *policy, const char *name, struct error *error
 /* Sets the error, and returns NULL. */
 void *policy_too_many(const char *what, int limit, struct error *error);
 
+/* classes.c */
+extern const struct setting class_settings[];
+section_opener open_class;
 bool policy_has_class(const struct policy *policy, const char *name);
 
 /* Each complete_…() checks what takes the whole file. After a failure, `blamed` is the section. */

@@ -9,7 +9,6 @@
 #include "lib/config/edit.h"
 #include "lib/token/parcel.h"
 
-#define LABEL      "assayer policy 1"
 #define VALUE_LINE "value = "
 
 /* All before the last line, if that line holds the signature and nothing else; otherwise empty. */
@@ -30,7 +29,7 @@ static bool bears(const struct contents *text, const struct as_public_key *owner
                   const struct as_signature *signature)
 {
     EVP_PKEY *key = key_from_public(owner);
-    bool good = key_verify(key, LABEL, signed_part(text, signature), signature);
+    bool good = key_verify(key, AS_LABEL_POLICY, signed_part(text, signature), signature);
     EVP_PKEY_free(key);
     return good;
 }
@@ -160,7 +159,7 @@ static bool write_signed(const char *path, const char *text, const struct policy
     write_section(out, policy, owner, expiry);
     bool ok = write_parcels(out, policy, owner, secrets, error);
     fflush(out);
-    struct as_signature signature = key_sign(owner, LABEL, contents_span(&made));
+    struct as_signature signature = key_sign(owner, AS_LABEL_POLICY, contents_span(&made));
     fprintf(out, VALUE_LINE "%s\n", HEX_OF(signature));
     ok = (fclose(out) == 0 || fail_errno(error, "cannot sign")) && ok;
     ok = ok && file_write(path, MODE_PUBLIC, contents_span(&made), error);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/base/memory.h"
 #include "lib/config/values.h"
 #include "lib/policy/routes.h"
 #include "lib/policy/sections.h"
@@ -127,8 +128,10 @@ static bool check_markings(const struct policy *policy, const struct zone *zone,
 {
     for (size_t i = 0; i < zone->marking_count; i++) {
         const char *name = zone->markings[i].queue;
-        if (!policy_has_class(policy, name) && strcmp(name, "legacy") != 0 &&
-            strcmp(name, "verifier") != 0 && strcmp(name, "delayed") != 0)
+        bool is_known = policy_has_class(policy, name);
+        for (enum queue queue = QUEUE_LEGACY; queue < QUEUE_COUNT; queue++)
+            is_known |= queue != QUEUE_NEIGHBOURS && strcmp(name, as_queue_name(queue)) == 0;
+        if (!is_known)
             return fail(error,
                         "[protect %s]: dscp: '%s' is not a class, legacy, verifier or delayed",
                         zone->name, name);

@@ -7,12 +7,17 @@
 #include "lib/base/file.h"
 #include "lib/base/hex.h"
 #include "lib/base/log.h"
+#include "lib/base/memory.h"
 #include "lib/crypto/hash.h"
 
 /* The version is a comment, so that a file of bare lines is format 1 too. */
 #define HEADING "# Assayer verifier keys, format "
 #define FORMAT  "1"
 #define BLANKS  " \t"
+
+enum {
+    LONGEST_LINE = sizeof "65535 " + 2 * sizeof(uint8_t[AS_KEY_SIZE]),
+};
 
 /* Keys that people make up repeat or count: the steps between their bytes take few values. */
 static bool is_weak(const uint8_t secret[AS_KEY_SIZE])
@@ -85,13 +90,19 @@ bool keyring_load(struct keyring *keyring, const char *path, struct error *error
 
 bool keyring_save(const struct keyring *keyring, const char *path, struct error *error)
 {
-    struct draft draft;
-    if (!draft_open(&draft, path, MODE_SECRET, error))
-        return false;
-    fputs(HEADING FORMAT "\n", draft.stream);
-    for (size_t i = 0; i < keyring->count; i++)
-        fprintf(draft.stream, "%u %s\n", keyring->keys[i].id, HEX_OF(keyring->keys[i].secret));
-    return draft_commit(&draft, error);
+    static const char heading[] = HEADING FORMAT "\n";
+    struct contents text = {must_allocate(sizeof heading + keyring->count * LONGEST_LINE, 1), 0};
+    char *end = stpcpy(text.data, heading);
+    for (const struct verifier_key *key = keyring->keys; key < keyring->keys + keyring->count;
+         key++) {
+        end += sprintf(end, "%u ", key->id);
+        end = strchr(hex_encode(end, key->secret, sizeof key->secret), '\0');
+        *end++ = '\n';
+    }
+    text.size = (size_t)(end - text.data);
+    bool ok = file_write(path, MODE_SECRET, contents_span(&text), error);
+    contents_free(&text);
+    return ok;
 }
 
 const struct verifier_key *keyring_find(const struct keyring *keyring, uint16_t id)

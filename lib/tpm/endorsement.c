@@ -154,7 +154,7 @@ bool tpm_activate(struct tpm *tpm, size_t place, const struct tpm_key *ek, const
 
     ESYS_TR session = ESYS_TR_PASSWORD; /* which only the high range's keys take */
     bool is_low = !places[place].is_high;
-    if (is_low && !tpm_start_session(tpm, TPM2_SE_POLICY, &session, error))
+    if (is_low && !tpm_start_session(tpm, &session, error))
         return false;
     TPM2B_DIGEST *found = NULL;
     TSS2_RC code = is_low ? Esys_PolicySecret(tpm->esys, ESYS_TR_RH_ENDORSEMENT, session,
@@ -165,8 +165,10 @@ bool tpm_activate(struct tpm *tpm, size_t place, const struct tpm_key *ek, const
                                        ESYS_TR_NONE, &credential, &seed, &found);
     if (is_low)
         Esys_FlushContext(tpm->esys, session);
-    if (!code)
+    if (!code) {
         memcpy(secret, found->buffer, sizeof *secret);
+        explicit_bzero(found, sizeof *found);
+    }
     Esys_Free(found);
     return tpm_succeeded(code, "activate the credential", error);
 }

@@ -10,7 +10,7 @@ static bool start_policy(struct tpm *tpm, struct selection pcrs, ESYS_TR *sessio
                          struct error *error)
 {
     TPML_PCR_SELECTION selection = tpm_selection_of(pcrs);
-    if (!tpm_start_session(tpm, TPM2_SE_POLICY, session, error))
+    if (!tpm_start_session(tpm, session, error))
         return false;
     TSS2_RC code = Esys_PolicyPCR(tpm->esys, *session, NO_SESSIONS, &(TPM2B_DIGEST){0}, &selection);
     if (code)

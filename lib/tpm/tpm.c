@@ -149,11 +149,12 @@ void tpm_unload(struct tpm *tpm, struct tpm_key *key)
     key->public_size = 0;
 }
 
-bool tpm_start_session(struct tpm *tpm, TPM2_SE type, ESYS_TR *session, struct error *error)
+bool tpm_start_session(struct tpm *tpm, ESYS_TR *session, struct error *error)
 {
-    return tpm_succeeded(Esys_StartAuthSession(
-                             tpm->esys, ESYS_TR_NONE, ESYS_TR_NONE, NO_SESSIONS, NULL, type,
-                             &(TPMT_SYM_DEF){.algorithm = TPM2_ALG_NULL}, TPM2_ALG_SHA256, session),
+    return tpm_succeeded(Esys_StartAuthSession(tpm->esys, ESYS_TR_NONE, ESYS_TR_NONE, NO_SESSIONS,
+                                               NULL, TPM2_SE_POLICY,
+                                               &(TPMT_SYM_DEF){.algorithm = TPM2_ALG_NULL},
+                                               TPM2_ALG_SHA256, session),
                          "start a session", error);
 }
 

@@ -63,6 +63,6 @@ bool tpm_load_primary(struct tpm *tpm, ESYS_TR hierarchy, const TPM2B_PUBLIC *te
                       const char *doing, struct tpm_key *key, struct error *error);
 TPML_PCR_SELECTION tpm_selection_of(struct selection pcrs);
 /* Of type TPM2_SE_POLICY or TPM2_SE_TRIAL. Esys_FlushContext() ends it. */
-bool tpm_start_session(struct tpm *tpm, TPM2_SE type, ESYS_TR *session, struct error *error);
+bool tpm_start_session(struct tpm *tpm, ESYS_TR *session, struct error *error);
 
 #endif

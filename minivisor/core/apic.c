@@ -20,6 +20,7 @@ enum {
 
 extern const char parking_code[], parking_code_end[]; /* from entry.S */
 
+/* The CPU that plays out a startup interrupt writes these, and the parked one waits on `state`. */
 static struct {
     _Atomic uint32_t state;
     _Atomic uint64_t ticks; /* since the launch, as the CPU that starts this one saw it */

@@ -7,6 +7,8 @@ extern const struct manifest_entry {
     uint32_t id, grant, code, code_size;
 } manifest[];
 
+AS_ASSERT_SIZE(struct manifest_entry, 16); /* as manifest.inc lays it out */
+
 struct module modules[MAX_MODULES + 1];
 
 /* What the guest sees, with the same holes. */

@@ -18,4 +18,6 @@ struct module_header {
     uint32_t entry, memory_size;
 };
 
+AS_ASSERT_SIZE(struct module_header, 8); /* as module.lds lays it out */
+
 #endif

@@ -236,7 +236,7 @@ def test_a_refresh_takes_no_other_owners_policy(served):
     served.daemons["usurper"] = served.network.verifier.start(
         impostor / "usurper.log", BIN / "assayer-verifier", "--config", conf)
     served.daemons["usurper"].wait_for_line(": ready")
-    served.start("agent").wait_for_line("and not by")
+    served.start("agent").wait_for_line("its policy is not signed by the owner")
     assert "192.0.2.0" not in (served.folder / "joined/lab/policy.conf").read_text()
 
 

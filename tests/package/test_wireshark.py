@@ -229,6 +229,13 @@ def test_notes_on_marks_schemes_and_messages(dissect):
     assert [notes_of(packet) for packet in dissect(capture)] == list(notes)
 
 
+def test_what_check_writes_has_no_mark_left(dissect, assayer, tmp_path):
+    (tmp_path / "in").write_bytes(pcap([tcp(MARK, TCP4[-44:])]))
+    (tmp_path / "keys").write_text("9 " + os.urandom(16).hex())
+    assayer("check", "--keys", tmp_path / "keys", "--write", tmp_path / "out", tmp_path / "in")
+    assert dissect((tmp_path / "out").read_bytes(), "/tcp.options") == [{"/tcp.options": "01010101"}]
+
+
 def test_no_truncation_or_damage_is_an_error_or_makes_it_differ_from_the_filter(dissect, check):
     probe = b"ASSAYPRO\1\x11\0\x35" + bytes(18)
     messages = [b"ASYV\1" + bytes([kind]) + bytes(size - 6)

@@ -192,10 +192,10 @@ TEST(a_train_of_more_segments_than_a_batch_holds_stays_plain)
         make_segment(&frame, AS_TCP_ACK, ISN + 1 + 5000 * (uint32_t)extra,
                      TRAIN_MAX_SEGMENTS + extra, OPTIONS(""));
         memcpy(batch_space(&batch), frame.bytes, frame_of(&frame).size);
-        struct parcel *train = batch_add(&batch, origin, frame_of(&frame).size, 1);
+        struct passenger *train = batch_add(&batch, origin, frame_of(&frame).size, 1);
         annotator_outbound(&annotator, train, now_ms);
-        assert_int_equal(train->fate, extra ? FATE_NO_ROOM : FATE_ANNOTATED);
-        batch.parcel_count = batch.packet_count = batch.size = 0;
+        assert_int_equal(train->passage, extra ? PASSAGE_NO_ROOM : PASSAGE_ANNOTATED);
+        batch.passenger_count = batch.packet_count = batch.size = 0;
     }
 }
 

@@ -199,6 +199,33 @@ TEST(the_digest_and_tier_choose_the_class)
     assert_outcome(outcome_of(CLAIM(.module = AS_MODULE_MAIL), NOW_MS), "valid", QUEUE_LEGACY);
 }
 
+TEST(an_agent_names_the_queue_that_the_filter_gives)
+{
+    static const char *const actions[] = {"class", "legacy", "drop"};
+    for (size_t i = 0; i < AS_COUNT(actions); i++) {
+        char text[256];
+        snprintf(
+            text, sizeof text,
+            "[site]\nname = a\n[protect a]\nprefix = 192.0.2.0/24\nrate = 1G\n"
+            "[class a]\ntier = minivisor\nbytes = 9k\n[class b]\npackets = 50\ndestinations = 3\n"
+            "[actions]\nvalid = %s",
+            actions[i]);
+        struct site_source source = {.policy = policy_of(text)};
+        struct rules *compiled = rules_build(&source, 1, &(struct error){""});
+        for (int round = 0; round < 1000; round++) {
+            struct as_trailer trailer = {
+                .token = {.module = AS_MODULE_TRAFFIC, .tier = (uint8_t)(1 + chance(2))},
+                .stamp.digest = {(uint8_t)chance(40), (uint8_t)chance(80), (uint8_t)chance(12)}};
+            enum queue given = rules_classify(compiled->sites, &trailer);
+            assert_int_equal(
+                policy_queue_of(source.policy, trailer.token.tier, trailer.stamp.digest),
+                given == QUEUE_LEGACY ? compiled->sites->queue_of_verdict[AS_VALID] : given);
+        }
+        rules_free(compiled);
+        policy_free(source.policy);
+    }
+}
+
 TEST(each_site_has_its_own_keys_revocations_nonces_and_actions)
 {
     const char *other = "198.51.100.200";
@@ -414,6 +441,7 @@ RUN_TESTS(CASE(the_first_failing_check_gives_the_verdict),
           CASE(the_tag_covers_all_but_what_a_nat_rewrites),
           CASE(every_protocol_passes_on_both_ip_versions),
           CASE(the_digest_and_tier_choose_the_class),
+          CASE(an_agent_names_the_queue_that_the_filter_gives),
           CASE(each_site_has_its_own_keys_revocations_nonces_and_actions),
           CASE(the_way_to_the_verifier_and_neighbour_discovery_have_queues),
           CASE(a_burst_keeps_its_order_and_a_forgery_uses_up_no_nonce),

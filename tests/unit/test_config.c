@@ -1,6 +1,7 @@
 /* Values and policies as people type them. */
 #include <stdio.h>
 
+#include "lib/base/memory.h"
 #include "lib/config/edit.h"
 #include "lib/config/values.h"
 #include "tests/unit/support/support.h"

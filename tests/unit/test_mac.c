@@ -2,6 +2,7 @@
 #include <openssl/core_names.h>
 
 #include "filter/mac/mac.h"
+#include "lib/base/memory.h"
 #include "minivisor/modules/traffic/cmac.h"
 #include "tests/unit/support/support.h"
 

@@ -1,3 +1,4 @@
+#include "lib/base/memory.h"
 #include "lib/packet/edit.h"
 #include "lib/policy/routes.h"
 #include "tests/unit/support/support.h"

@@ -2,6 +2,7 @@
 #include <pthread.h>
 
 #include "filter/core/replay_record.h"
+#include "lib/base/memory.h"
 #include "tests/unit/support/support.h"
 
 static hash_words any_hash(void)

@@ -1,6 +1,7 @@
 /* The scheduler, in simulated time. Each zone's rate is 1000 packets a second. */
 #include "filter/core/scheduler.h"
 #include "lib/base/clock.h"
+#include "lib/base/memory.h"
 #include "tests/unit/support/support.h"
 
 enum {

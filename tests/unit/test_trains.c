@@ -65,10 +65,10 @@ static uint32_t add_train(uint32_t sequence)
                                      .protocol = AS_TCP,
                                      .payload = {stream + sequence, size}});
     as_put32(&((struct as_tcp *)packet.transport)->sequence, sequence);
-    struct parcel *parcel = batch_add(&batch, (struct origin){&accounts[site], site, 9500},
-                                      packet_frame(&packet, space).size, segment_size);
-    parcel->fate = FATE_ANNOTATED;
-    parcel->options_size = 4;
+    struct passenger *passenger = batch_add(&batch, (struct origin){&accounts[site], site, 9500},
+                                            packet_frame(&packet, space).size, segment_size);
+    passenger->passage = PASSAGE_ANNOTATED;
+    passenger->options_size = 4;
     return size;
 }
 
@@ -90,7 +90,8 @@ TEST(trains_of_any_size_for_several_sites_arrive_in_order)
         batch_ship(&batch, &(struct shipper){receive, NULL}, 1);
         assert_int_equal(shipped, added);
     }
-    assert_true(accounts[2].fates[FATE_NO_TOKEN] > 0 && accounts[2].fates[FATE_ANNOTATED] == 0);
+    assert_true(accounts[2].passages[PASSAGE_NO_TOKEN] > 0 &&
+                accounts[2].passages[PASSAGE_ANNOTATED] == 0);
     for (size_t i = 0; i < 2; i++) {
         keeper_free(accounts[i].keeper);
         toy_site_free(&sites[i]);

@@ -4,6 +4,7 @@
 #include <tss2/tss2_mu.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/memory.h"
 #include "lib/crypto/session.h"
 #include "lib/evidence/ak.h"
 #include "lib/evidence/quote.h"

@@ -89,6 +89,15 @@ def test_a_ca_outlives_its_postgresql(site):
     stop_postgres(site)
 
 
+def test_nobody_is_enrolled_under_a_policy_that_has_expired(site):
+    site.start("ca")
+    own(site, "sign", "--valid", "3s")
+    reload(site, "ca")
+    expiry = time.time() + 3
+    wait_until(lambda: time.time() > expiry, "the expiry")
+    assert "the CA's copy of the policy has expired" in outcome(site)
+
+
 def test_a_database_of_format_1_keeps_its_registrations(site):
     site.start("ca")
     site.start("verifier")

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/memory.h"
 #include "lib/crypto/session.h"
 #include "lib/evidence/ak.h"
 #include "lib/token/certificate.h"

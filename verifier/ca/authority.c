@@ -56,6 +56,8 @@ static bool take_application(const struct authority *authority, struct enrolment
             enrolment->site = &authority->sites[i];
     if (!enrolment->site)
         return fail(error, "this CA serves another site");
+    if (enrolment->site->policy->expiry <= now) /* it would not know who is revoked */
+        return fail(error, "the CA's copy of the policy has expired");
     EVP_PKEY *ak_key = ak_read(ak, error);
     struct ek ek = {0};
     bool ok = ak_key && check_ek(authority, ek_certificate, now, &ek, error);

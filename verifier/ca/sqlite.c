@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
+#include "lib/base/memory.h"
 #include "verifier/ca/database.h"
 
 enum {

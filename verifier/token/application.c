@@ -5,7 +5,7 @@
 #include "lib/base/hex.h"
 #include "verifier/token/appraise.h"
 
-struct invitation invitation_for(const EVP_PKEY *owner, const char *name, uint32_t now)
+struct as_invitation invitation_for(const EVP_PKEY *owner, const char *name, uint32_t now)
 {
     struct {
         as_be32 time;
@@ -13,28 +13,29 @@ struct invitation invitation_for(const EVP_PKEY *owner, const char *name, uint32
     } covered = {.name = ""};
     as_put32(&covered.time, now);
     snprintf(covered.name, sizeof covered.name, "%s", name);
-    struct as_hash key = key_derive_secret(owner, "assayer invitation 1");
+    struct as_hash key = key_derive_secret(owner, AS_LABEL_INVITATION);
     struct as_hash mac = keyed_hash_of(&key, SPAN_OF(covered));
     explicit_bzero(&key, sizeof key);
-    struct invitation invitation = {.time = covered.time};
+    struct as_invitation invitation = {.time = covered.time};
     memcpy(invitation.mac, &mac, sizeof invitation.mac);
     return invitation;
 }
 
-struct as_hash application_nonce(const struct policy *policy, const struct application *application)
+struct as_hash application_nonce(const struct policy *policy,
+                                 const struct as_verifier_application *application)
 {
     struct {
         struct as_hash site;
-        struct application application;
+        struct as_verifier_application application;
     } covered = {policy->site, *application};
-    return hash_of("assayer application 1", SPAN_OF(covered));
+    return hash_of(AS_LABEL_APPLICATION, SPAN_OF(covered));
 }
 
 static bool decode(char *text, uint8_t bytes[MAX_APPLICATION], size_t *size, struct error *error)
 {
-    if (strncmp(text, APPLICATION_HEADING, strlen(APPLICATION_HEADING)) != 0)
+    if (strncmp(text, AS_APPLICATION_HEADING, strlen(AS_APPLICATION_HEADING)) != 0)
         return fail(error, "it is not what `assayer-verifier --apply` prints");
-    char *digits = text + strlen(APPLICATION_HEADING), *end = digits;
+    char *digits = text + strlen(AS_APPLICATION_HEADING), *end = digits;
     for (const char *next = digits; *next; next++) /* mail may have folded it */
         if (!strchr(" \t\n", *next))
             *end++ = *next;
@@ -48,12 +49,12 @@ bool application_judge(const struct policy *policy, const EVP_PKEY *owner, const
 {
     uint8_t bytes[MAX_APPLICATION];
     struct reader reader = {.rest.data = bytes};
-    struct application application;
+    struct as_verifier_application application;
     if (!decode(text, bytes, &reader.rest.size, error))
         return false;
     read_copy(&reader, &application, sizeof application);
     uint32_t time = as_get32(&application.invitation.time);
-    struct invitation expected = invitation_for(owner, name, time);
+    struct as_invitation expected = invitation_for(owner, name, time);
     if (CRYPTO_memcmp(&expected, &application.invitation, sizeof expected) != 0)
         return fail(error, "it does not answer an invitation to '%s' from this owner", name);
     if (now - time > INVITATION_SECONDS)

@@ -4,33 +4,21 @@
 #ifndef VERIFIER_TOKEN_APPLICATION_H
 #define VERIFIER_TOKEN_APPLICATION_H
 
+#include <assayer/owner.h>
+
 #include "lib/crypto/keys.h"
 #include "lib/policy/policy.h"
-
-#define APPLICATION_HEADING "assayer application 1\n"
 
 enum {
     INVITATION_SECONDS = 24 * 60 * 60,
     MAX_APPLICATION = 4096,
 };
 
-/* The owner's nonce. It keeps no copy, since only it can make the MAC. */
-struct invitation {
-    as_be32 time;
-    uint8_t mac[16];
-};
-
-/* After the heading comes a line of hexadecimal: this, and evidence for appraise_verifier(). */
-struct application {
-    struct invitation invitation;
-    struct as_public_key key;
-};
-
-struct invitation invitation_for(const EVP_PKEY *owner, const char *name, uint32_t now);
+struct as_invitation invitation_for(const EVP_PKEY *owner, const char *name, uint32_t now);
 
 /* What the TPM quotes. */
 struct as_hash application_nonce(const struct policy *policy,
-                                 const struct application *application);
+                                 const struct as_verifier_application *application);
 
 /* `key` gets the key that may be admitted under this name. */
 bool application_judge(const struct policy *policy, const EVP_PKEY *owner, const char *name,
@@ -38,7 +26,7 @@ bool application_judge(const struct policy *policy, const EVP_PKEY *owner, const
 
 /* The verifier's side, in apply.c. Enrols with the site's CA, writes the sealed key, and prints the
  * application. */
-bool application_make(const struct policy *policy, const struct invitation *invitation,
+bool application_make(const struct policy *policy, const struct as_invitation *invitation,
                       const char *tcti, const char *key_path, struct error *error);
 
 #endif

@@ -6,7 +6,7 @@
 #include "verifier/token/sealed_key.h"
 
 static bool write_evidence(struct tpm *tpm, const struct policy *policy,
-                           const struct application *application, struct selection pcrs,
+                           const struct as_verifier_application *application, struct selection pcrs,
                            struct writer *out, struct error *error)
 {
     struct identity identity;
@@ -14,15 +14,10 @@ static bool write_evidence(struct tpm *tpm, const struct policy *policy,
         return fail_in(error, "cannot enrol with the site's CA");
     struct as_hash nonce = application_nonce(policy, application);
     write_span(out, SPAN_OF(*application));
-    write_field(out, (struct span){identity.certificate, identity.certificate_size});
-    struct tpm_key ak;
-    bool ok = tpm_load_ak(tpm, &policy->site, &identity.seed, &ak, error) &&
-              tpm_quote(tpm, &ak, &nonce, pcrs, out, error);
-    tpm_unload(tpm, &ak);
-    return ok;
+    return identity_quote(&identity, tpm, policy, &nonce, pcrs, out, error);
 }
 
-bool application_make(const struct policy *policy, const struct invitation *invitation,
+bool application_make(const struct policy *policy, const struct as_invitation *invitation,
                       const char *tcti, const char *key_path, struct error *error)
 {
     struct selection pcrs = {policy->verifier_boots.bank, policy->verifier_boots.mask};
@@ -42,11 +37,12 @@ bool application_make(const struct policy *policy, const struct invitation *invi
     /* PCRs only move on. Sealed first, the key is bound to no later state than the one that is
      * quoted. */
     bool is_sealed = identity_key_seal(key_path, key, &tpm, pcrs, error);
-    bool ok = is_sealed &&
-              write_evidence(&tpm, policy, &(struct application){*invitation, key_public(key)},
-                             pcrs, &out, error);
+    bool ok =
+        is_sealed && write_evidence(&tpm, policy,
+                                    &(struct as_verifier_application){*invitation, key_public(key)},
+                                    pcrs, &out, error);
     if (ok)
-        printf(APPLICATION_HEADING "%s\n", hex_encode(digits, bytes, out.size));
+        printf(AS_APPLICATION_HEADING "%s\n", hex_encode(digits, bytes, out.size));
     ok = ok && (fflush(stdout) == 0 || fail_errno(error, "cannot write the application"));
     if (is_sealed && !ok)
         unlink(key_path);

@@ -22,7 +22,7 @@ static bool check_quote(const struct policy *policy, const struct certificate *c
                         const struct evidence *evidence, struct as_hash nonce,
                         struct selection wanted, struct pcr_bank *values, struct error *error)
 {
-    EVP_PKEY *ak = ak_read(certificate->ak, error);
+    EVP_PKEY *ak = ak_borrow(certificate->ak, error);
     bool ok = ak && quote_verify(&evidence->quote, ak, SPAN_OF(nonce), wanted, policy->allows_sha1,
                                  values, error);
     EVP_PKEY_free(ak);

@@ -34,7 +34,7 @@ bool issuer_set_policy(struct issuer *issuer, const struct policy *policy, struc
     issuer->public_key = key_public(issuer->identity);
     issuer->entry = policy_verifier_with(policy, &issuer->public_key);
     /* So that a cookie outlasts a restart, and holds at each replica. */
-    issuer->cookie_key = key_derive_secret(issuer->identity, "assayer cookie 1");
+    issuer->cookie_key = key_derive_secret(issuer->identity, AS_LABEL_COOKIE);
     return true;
 }
 

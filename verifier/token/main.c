@@ -36,7 +36,7 @@ static bool apply(const struct verifier *verifier, const struct options *options
         number++;
     if (number == sites->count)
         return fail(error, "the config has no [site %s]", options->site);
-    struct invitation invitation;
+    struct as_invitation invitation;
     if (!hex_decode(options->invitation, &invitation, sizeof invitation, error))
         return fail_in(error, "--apply takes what `assayer invite` prints");
     struct policy *policy = site_load_policy(&sites->items[number], error);

@@ -14,6 +14,8 @@ struct header {
     as_be32 mask;
 };
 
+AS_ASSERT_SIZE(struct header, 6);
+
 enum {
     MAX_DER = 256,
     MAX_FILE = 64 << 10,

@@ -5,6 +5,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
+#include "lib/base/memory.h"
 #include "lib/config/ini.h"
 #include "lib/policy/defaults.h"
 #include "verifier/token/sealed_key.h"

@@ -4,12 +4,14 @@
 #ifndef MINIVISOR_MODULES_TRAFFIC_TRAFFIC_H
 #define MINIVISOR_MODULES_TRAFFIC_TRAFFIC_H
 
+#include <assayer/limits.h>
+
 #include "minivisor/modules/traffic/cmac.h"
 #include "minivisor/modules/traffic/meter.h"
 #include "minivisor/modules/vault.h"
 
 enum {
-    TRAFFIC_SLOTS = 8,
+    TRAFFIC_SLOTS = AS_MAX_AGENT_SITES,
     TRAFFIC_SEED_SIZE = 32,
 };
 

@@ -1,5 +1,7 @@
 #include "tests/unit/support/support.h"
 
+#include "lib/base/memory.h"
+
 void assert_says(const char *text, const char *words)
 {
     if (!strstr(text, words))

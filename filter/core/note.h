@@ -1,22 +1,8 @@
-/* Where the check sends a packet. Each zone has its own queues. */
-#ifndef FILTER_CORE_QUEUE_H
-#define FILTER_CORE_QUEUE_H
+/* What the check may notice of a packet, beside its verdict and its queue. */
+#ifndef FILTER_CORE_NOTE_H
+#define FILTER_CORE_NOTE_H
 
-#include <assayer/limits.h>
-
-/* A policy's classes are the numbers before these. */
-enum queue {
-    QUEUE_LEGACY = AS_MAX_CLASSES,
-    QUEUE_VERIFIER,   /* to the site's verifiers and CA, without which nobody gets a token */
-    QUEUE_NEIGHBOURS, /* IPv6 neighbour discovery, without which the link goes dark */
-    QUEUE_DELAYED,    /* held back on purpose, to slow a worm */
-    QUEUE_COUNT,
-
-    QUEUE_PASS = QUEUE_COUNT, /* forwarded at once */
-    QUEUE_DROP,
-};
-
-/* X(symbol, name): what the check noticed beside the verdict. */
+/* X(symbol, name) */
 #define SENDER_NOTES(X)                                             \
     X(SPREADER, "spreader") /* it has reached too many addresses */ \
     X(CHEAT, "cheat")       /* it sends more than its digests say */

@@ -1,0 +1,16 @@
+/* Each goes, with its terminator, before what is signed, hashed or derived, so that nothing made
+ * for one purpose serves another. No two may be alike. */
+#ifndef ASSAYER_LABELS_H
+#define ASSAYER_LABELS_H
+
+#define AS_LABEL_APPLICATION "assayer application 1"
+#define AS_LABEL_BINDING     "assayer binding 1"
+#define AS_LABEL_CERTIFICATE "assayer certificate 1"
+#define AS_LABEL_COOKIE      "assayer cookie 1"
+#define AS_LABEL_INVITATION  "assayer invitation 1"
+#define AS_LABEL_PARCEL      "assayer parcel 1"
+#define AS_LABEL_POLICY      "assayer policy 1"
+#define AS_LABEL_SESSION     "assayer session 1"
+#define AS_LABEL_VOUCHER     "assayer voucher 1"
+
+#endif

@@ -1,0 +1,16 @@
+/* Memory that a program cannot go on without. For start-up, never for the handling of a packet. */
+#ifndef LIB_BASE_MEMORY_H
+#define LIB_BASE_MEMORY_H
+
+#include <stddef.h>
+
+/* Zeroed memory, or the end of the program. */
+void *must_allocate(size_t count, size_t size) __attribute__((returns_nonnull));
+/* The same, on cache lines of its own, and with every page in place. */
+void *must_allocate_aligned(size_t size) __attribute__((returns_nonnull));
+/* Makes room for element number `count` in an array that only ever grew by this call, and zeroes
+ * it. */
+void *must_grow(void *array, size_t count, size_t size) __attribute__((returns_nonnull));
+char *must_copy(const char *text) __attribute__((returns_nonnull));
+
+#endif
