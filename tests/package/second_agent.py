@@ -1,0 +1,326 @@
+"""A second agent, written from docs/protocol.md and sharing no code with the first.
+
+It shows that the page is enough, so a change here needs one there. It annotates UDP and probes over
+IPv4 and IPv6, at the process tier, and neither retries nor renews.
+"""
+
+import hashlib
+import ipaddress
+import math
+import os
+import re
+import socket
+import ssl
+import subprocess
+import time
+from datetime import datetime
+
+from cryptography import x509
+from cryptography.hazmat.primitives import cmac, hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.utils import encode_dss_signature
+from cryptography.hazmat.primitives.ciphers import algorithms
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+APPLICATION, CREDENTIAL, PROOF, CERTIFICATE, RECALL, DENIAL = range(1, 7)
+HELLO, CHALLENGE, REQUEST, GRANT, REFUSAL, POLICY_REQUEST, POLICY = range(1, 8)
+VERSION = SCHEME = PROCESS_TIER = 1
+TIMEOUT = 10
+
+
+class Refused(Exception):
+    """The CA or the verifier said no, with this reason."""
+
+
+def number(value, size):
+    return value.to_bytes(size, "big")
+
+
+def integer(data):
+    return int.from_bytes(data, "big")
+
+
+def field(data):
+    return number(len(data), 2) + data
+
+
+def read_field(stream):
+    return stream.read(integer(stream.read(2)))
+
+
+def sha256(data):
+    return hashlib.sha256(data).digest()
+
+
+def label(text):
+    return text.encode() + b"\0"
+
+
+def point(key):
+    return key.public_bytes(serialization.Encoding.X962,
+                            serialization.PublicFormat.UncompressedPoint)
+
+
+def public_key(encoded):
+    return ec.EllipticCurvePublicKey.from_encoded_point(ec.SECP256R1(), encoded)
+
+
+def verify(key, text, data, signature):
+    assert len(signature) == 64
+    public_key(key).verify(encode_dss_signature(integer(signature[:32]), integer(signature[32:])),
+                           label(text) + data, ec.ECDSA(hashes.SHA256()))
+
+
+def seal(key, before, plain):
+    """Returns the whole message."""
+    iv = os.urandom(12)
+    sealed = AESGCM(key).encrypt(iv, plain, before)
+    return before + iv + sealed[-16:] + sealed[:-16]
+
+
+def unseal(key, message, start):
+    iv, tag = message[start:start + 12], message[start + 12:start + 28]
+    return AESGCM(key).decrypt(iv, message[start + 28:] + tag, message[:start])
+
+
+def session_keys(private, peer, binding):
+    """The agent key and the grant key."""
+    secret = private.exchange(ec.ECDH(), public_key(peer))
+    keys = HKDF(hashes.SHA256(), 32, label("assayer session 1"), binding).derive(secret)
+    return keys[:16], keys[16:]
+
+
+def endpoint(text):
+    host, _, port = text.rpartition(":")
+    return host.strip("[]"), int(port)
+
+
+def header(kind):
+    return b"ASYV" + bytes([VERSION, kind])
+
+
+def fetch_policy(verifier, site, serial=0):
+    """Returns the text, which is empty if `serial` is the latest."""
+    with socket.create_connection(verifier, TIMEOUT) as link, link.makefile("rb") as stream:
+        request = header(POLICY_REQUEST) + site + number(serial, 8)
+        link.sendall(number(len(request), 4) + request)
+        answer = stream.read(integer(stream.read(4)))
+    assert answer[:6] == header(POLICY)
+    return answer[6:].decode()
+
+
+class Policy:
+    """A policy that the owner of `site` signed, and its first verifier."""
+
+    def __init__(self, text, site):
+        self.site = site
+        self.entries = []
+        kind = None
+        for line in text.splitlines():
+            line = re.split("[#;]", line)[0].strip()
+            if line.startswith("["):
+                kind = line[1:-1].split()[0].lower()
+            elif line:
+                key, value = line.split("=", 1)
+                self.entries.append((kind, key.strip().lower(), value.strip()))
+
+        self.owner = self.binary("signature", "owner")
+        assert sha256(self.owner) == site
+        verify(self.owner, "assayer policy 1", text[:text.rindex("\nvalue = ") + 1].encode(),
+               self.binary("signature", "value"))
+        self.serial = int(self.values("signature", "serial")[0])
+        self.expires = int(datetime.strptime(self.values("signature", "expires")[0],
+                                             "%Y-%m-%dT%H:%M:%S%z").timestamp())
+        assert time.time() < self.expires
+        self.verifier_key = self.binary("verifier", "key")
+        verify(self.owner, "assayer voucher 1", self.verifier_key + number(self.expires, 4),
+               self.binary("signature", "voucher"))
+
+    def values(self, *kind_and_key):
+        return [entry[2] for entry in self.entries if entry[:2] == kind_and_key]
+
+    def binary(self, kind, key):
+        return bytes.fromhex(self.values(kind, key)[0])
+
+    def address(self, kind):
+        return endpoint(self.values(kind, "address")[0])
+
+    def open_parcels(self, identity):
+        """The verifier keys, by id, for the holder of this private key in PEM."""
+        private = serialization.load_pem_private_key(identity, None)
+        keys = {}
+        for parcel in map(bytes.fromhex, self.values("signature", "parcel")):
+            recipient, fresh = parcel[:65], parcel[65:130]
+            if recipient == point(private.public_key()):
+                binding = self.owner + recipient + fresh + b"assayer parcel 1".ljust(32, b"\0")
+                plain = unseal(session_keys(private, fresh, binding)[1], parcel, 130)
+                for at in range(0, len(plain), 18):
+                    keys[integer(plain[at:at + 2])] = plain[at + 2:at + 18]
+        return keys
+
+
+class Tpm:
+    """tpm2-tools, which pass everything in files."""
+
+    def __init__(self, tcti, folder):
+        self.tcti, self.folder = tcti, folder
+
+    def run(self, *commands):
+        # With no resource manager, each tool leaves its keys loaded.
+        for command in (*commands, "flushcontext --transient-object"):
+            subprocess.run(f"tpm2_{command}".split() + ["-T", self.tcti], cwd=self.folder,
+                           check=True, stdout=subprocess.DEVNULL, timeout=60)
+
+    def read(self, name):
+        return (self.folder / name).read_bytes()
+
+    def ek_certificate(self):
+        """That of the RSA-2048 EK, which a CA takes by default."""
+        self.run("nvread 0x1c00002 -o ek.der")
+        return self.read("ek.der")
+
+    def make_ak(self, site, seed):
+        """Returns its TPMT_PUBLIC."""
+        # The tool reads a C union: two TPM2Bs of 128 bytes, with little-endian sizes.
+        (self.folder / "unique").write_bytes(b"".join(
+            len(part).to_bytes(2, "little") + part.ljust(128, b"\0") for part in (site, seed)))
+        self.run("createprimary -C o -G ecc256:ecdsa-sha256:null -u unique -c ak.ctx -a "
+                 "restricted|sign|fixedtpm|fixedparent|sensitivedataorigin|userwithauth|noda",
+                 "readpublic -c ak.ctx -f tpmt -o ak.pub")
+        return self.read("ak.pub")
+
+    def activate(self, credential):
+        # The tool's file is a magic and a version, and then the two TPM2Bs.
+        (self.folder / "credential").write_bytes(bytes.fromhex("badcc0de00000001") + credential)
+        self.run("startauthsession --policy-session -S session", "policysecret -S session -c e",
+                 "activatecredential -c ak.ctx -C 0x81010001 -P session:session -i credential"
+                 " -o proof", "flushcontext session")
+        return self.read("proof")
+
+    def quote(self, pcrs, bound):
+        """Returns the TPMS_ATTEST, the TPMT_SIGNATURE and the PCRs' values."""
+        chosen = ",".join(str(n) for n in range(24) if pcrs >> n & 1)
+        self.run(f"quote -c ak.ctx -l sha256:{chosen or 'none'} -q {bound.hex()} -m attest"
+                 " -s signature", *([f"pcrread sha256:{chosen} -o pcrs"] if chosen else []))
+        return self.read("attest"), self.read("signature"), self.read("pcrs") if chosen else b""
+
+
+def enrol(policy, tpm, seed):
+    """Returns the AK certificate, and leaves the TPM with that AK."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.minimum_version = ssl.TLSVersion.TLSv1_3
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    ca_key = policy.binary("ca", "key")
+    ak, ek = tpm.make_ak(policy.site, seed), tpm.ek_certificate()
+
+    with context.wrap_socket(socket.create_connection(policy.address("ca"), TIMEOUT)) as link, \
+            link.makefile("rb") as stream:
+        def ask(kind, body):
+            link.sendall(bytes([VERSION, kind]) + field(body))
+            version, kind = stream.read(2)
+            assert version == VERSION
+            return kind, read_field(stream)
+
+        assert point(x509.load_der_x509_certificate(link.getpeercert(True)).public_key()) == ca_key
+        kind, body = ask(APPLICATION, policy.site + seed + field(ak) + field(ek))
+        if kind == CREDENTIAL:
+            kind, body = ask(PROOF, tpm.activate(body))
+
+    if kind == RECALL:
+        assert body != seed, "the TPM's live AK was made from another template"
+        return enrol(policy, tpm, body)
+    if kind == DENIAL:
+        raise Refused(body.decode())
+    assert kind == CERTIFICATE
+    signed = body[:-64]
+    verify(ca_key, "assayer certificate 1", signed, body[-64:])
+    assert signed[0] == VERSION and time.time() < integer(signed[2:6])
+    assert signed[6:] == policy.site + field(ak)
+    return body
+
+
+def sender_id(certificate):
+    return sha256(certificate[:-64])[:8]
+
+
+def connect_udp(address):
+    link = socket.socket(socket.AF_INET6 if ":" in address[0] else socket.AF_INET,
+                         socket.SOCK_DGRAM)
+    link.settimeout(TIMEOUT)
+    link.connect(address)
+    return link
+
+
+def attest(policy, tpm, certificate):
+    """Returns a Sender."""
+    with connect_udp(policy.address("verifier")) as link:
+        nonce = os.urandom(8)
+        link.send(header(HELLO) + policy.site + nonce + bytes(18))
+        challenge = link.recv(1232)
+        assert len(challenge) == 50 and challenge[:14] == header(CHALLENGE) + nonce
+        cookie, pcrs = challenge[14:46], integer(challenge[46:])
+
+        private = ec.generate_private_key(ec.SECP256R1())
+        module_key = point(private.public_key())
+        binding = policy.owner + policy.verifier_key + module_key + cookie
+        agent_key, grant_key = session_keys(private, policy.verifier_key, binding)
+        quote = tpm.quote(pcrs, sha256(label("assayer binding 1") + binding))
+        evidence = bytes([PROCESS_TIER]) + b"".join(map(field, (certificate, *quote)))
+        link.send(seal(agent_key, header(REQUEST) + policy.site + cookie + module_key, evidence))
+        answer = link.recv(1232)
+
+    if answer[:6] == header(REFUSAL):
+        raise Refused(unseal(agent_key, answer, 7).decode(), answer[6])
+    assert answer[:6] == header(GRANT)
+    grant = unseal(grant_key, answer, 6)
+    assert len(grant) == 40
+    return Sender(grant[:16], grant[16:32], integer(grant[32:]))
+
+
+class Sender:
+    """The traffic module."""
+
+    def __init__(self, token, key, milliseconds):
+        self.token, self.key = token, key
+        self.clock_offset = milliseconds - time.monotonic_ns() // 10**6
+        self.packets = self.bytes = 0
+        self.destinations = set()
+
+    def annotate(self, host, protocol, port, payload):
+        address = ipaddress.ip_address(host if ":" in host else f"::ffff:{host}").packed
+        # The digest may be high, so nothing is ever forgotten.
+        self.packets += 1
+        self.bytes += len(payload) + 128
+        self.destinations.add(address)
+        digest = bytes(min(255, math.ceil(4 * math.log2(1 + x)))
+                       for x in (self.packets, self.bytes, len(self.destinations)))
+        now = self.clock_offset + time.monotonic_ns() // 10**6
+        stamp = number(now % 2**32, 4) + number(self.packets, 4) + digest
+        scheme = bytes([VERSION, SCHEME])
+        mac = cmac.CMAC(algorithms.AES(self.key))
+        mac.update(address + stamp + bytes([protocol]) + number(port, 2) + scheme + payload)
+        return (payload + self.token + stamp + mac.finalize()[:8] + b"ASSAY" + scheme
+                + number(len(payload), 2))
+
+    def probe(self, host, port):
+        """Whether a stripper serves this UDP port."""
+        family, icmp, request, reply = ((socket.AF_INET6, socket.IPPROTO_ICMPV6, 128, 129)
+                                        if ":" in host else
+                                        (socket.AF_INET, socket.IPPROTO_ICMP, 8, 0))
+        question = b"ASSAYPRO" + bytes([VERSION, socket.IPPROTO_UDP]) + number(port, 2)
+        random = os.urandom(16)
+        # A ping socket fills in the id and the checksum.
+        with socket.socket(family, socket.SOCK_DGRAM, icmp) as link:
+            link.settimeout(TIMEOUT)
+            payload = self.annotate(host, icmp, 0, question + bytes(2) + random)
+            link.sendto(bytes([request]) + bytes(7) + payload, (host, 0))
+            answer = link.recv(2048)
+        assert answer[0] == reply
+        echo = answer[8:]
+        return (echo[:12] == question and echo[14:] == random
+                and bool(integer(echo[12:14]) >> SCHEME & 1))
+
+    def send(self, host, port, payload):
+        with connect_udp((host, port)) as link:
+            link.send(self.annotate(host, socket.IPPROTO_UDP, port, payload))

@@ -1,0 +1,65 @@
+"""docs/protocol.md is enough for a second agent to work with the real daemons."""
+
+import socket
+
+import pytest
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.serialization import load_pem_public_key
+
+import second_agent as second
+from lab.network import SERVER, VERIFIER
+from lab.processes import wait_until
+from verifier.parts import counts, give_the_filter_a_key, outcome, own, reload
+
+
+def test_a_second_agent_is_served(site, tmp_path):
+    client, server = site.network.client, site.network.server
+    client.set("ipv4/ping_group_range", "0 0")
+    give_the_filter_a_key(site)
+    own(site, "rotate", "--leaked")  # so that tokens are under the parcel's key at once
+    for name in ("filter", "ca", "verifier"):
+        site.start(name)
+    site.strip("install")
+    owner = load_pem_public_key((site.folder / "owner.pub").read_bytes())
+    fingerprint = second.sha256(second.point(owner))
+    tpm = second.Tpm(site.tpm.tcti, tmp_path)
+
+    with client.inside():
+        text = second.fetch_policy((VERIFIER, 7470), fingerprint)
+        assert text == (site.folder / "policy.conf").read_text()
+        policy = second.Policy(text, fingerprint)
+        assert second.fetch_policy((VERIFIER, 7470), fingerprint, policy.serial) == ""
+        certificate = second.enrol(policy, tpm, b"the first seed..")
+        assert second.enrol(policy, tpm, b"the second seed.")[:-64] == certificate[:-64]
+        # The sender's clock starts at the grant's time, which the filter must not find stale.
+        site.wait_for_filter()
+        sender = second.attest(policy, tpm, certificate)
+    assert counts(site, "ca")["recalled"] == 1
+    assert sender.token[2:4] == bytes([1, second.PROCESS_TIER])
+    assert sender.token[8:] == second.sender_id(certificate)
+
+    keys = policy.open_parcels((site.folder / "filter.key").read_bytes())
+    aes = Cipher(algorithms.AES(keys[second.integer(sender.token[:2])]), modes.ECB())
+    assert aes.encryptor().update(sender.token) == sender.key
+
+    with server.inside(), socket.socket(socket.AF_INET6, socket.SOCK_DGRAM) as listener:
+        listener.bind(("::", 443))
+        listener.settimeout(second.TIMEOUT)
+        for host in SERVER:
+            with client.inside():
+                assert sender.probe(host, 443)
+                assert not sender.probe(host, 444)
+                sender.send(host, 443, b"from the second agent")
+            assert listener.recv(2048) == b"from the second agent"
+    wait_until(lambda: site.zone()["verdicts"]["valid"] == sender.packets, "all to be valid")
+
+    # With another template for the AK, a change of agent would lock the TPM out for days.
+    assert outcome(site) == second.sender_id(certificate).hex()
+    site.stop("agent")
+
+    own(site, "revoke", "--sender", second.sender_id(certificate).hex())
+    reload(site, "verifier")
+    with client.inside(), pytest.raises(second.Refused, match="revoked") as refusal:
+        second.attest(policy, tpm, certificate)
+    enrol_again = refusal.value.args[1]
+    assert not enrol_again
