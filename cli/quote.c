@@ -162,8 +162,8 @@ static bool judge(const struct options *options, const struct evidence *evidence
 
 int command_quote(int argc, char **argv)
 {
-    static struct options options;
-    static struct evidence evidence;
+    struct options options = {0};
+    struct evidence evidence = {0};
     arguments_parse(&usage, argc, argv, &options);
     struct error error;
     bool is_usable = read_evidence(&options, &evidence, &error);
