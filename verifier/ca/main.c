@@ -6,63 +6,15 @@
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
-#include "lib/config/ini.h"
 #include "lib/daemon/daemon.h"
+#include "verifier/ca/config.h"
 #include "verifier/ca/server.h"
 
-struct config {
-    struct service_config service;
-    struct endpoint listen;
-    char key[PATH_MAX], roots[PATH_MAX], virtual_roots[PATH_MAX], intermediates[PATH_MAX];
-    char database[PATH_MAX], postgres[PATH_MAX];
-    struct ek_kinds kinds;
-    uint64_t certificate_ms;
-};
-
 struct ca {
-    struct config config;
+    struct ca_config config;
     struct authority authority;
     struct service service;
 };
-
-static bool value_ek_kind(const char *text, void *field, struct error *error)
-{
-    struct ek_kinds *kinds = field;
-    char kind[16], extra;
-    if (kinds->count == AS_COUNT(kinds->items))
-        return fail(error, "more than the limit of %zu makers", AS_COUNT(kinds->items));
-    if (sscanf(text, "%8[^: ] : %15s %c", kinds->items[kinds->count].maker, kind, &extra) != 2)
-        return fail(error, "'%s' is not a maker and a kind of key, such as IFX:p256", text);
-    int choice = value_choice(kind, ek_kind_names, error);
-    kinds->items[kinds->count++].kind = (enum ek_kind)choice;
-    return choice >= 0;
-}
-
-static bool close_ca(void *target, struct error *error)
-{
-    const struct config *config = target;
-    return !config->database[0] != !config->postgres[0] ||
-           fail(error, "[ca] needs 'database' or else 'postgres'");
-}
-
-#define AT(field) offsetof(struct config, field)
-static const struct setting ca_settings[] = {
-    {"listen", value_ca_address, AT(listen), .flags = REQUIRED},
-    {"key", value_text, AT(key), .flags = REQUIRED | PATH},
-    {"ek-roots", value_text, AT(roots), .flags = REQUIRED | PATH},
-    {"virtual-roots", value_text, AT(virtual_roots), .flags = PATH},
-    {"ek-intermediates", value_text, AT(intermediates), .flags = PATH},
-    {"ek-kind", value_ek_kind, AT(kinds), .flags = LIST},
-    {"database", value_text, AT(database), .flags = PATH},
-    {"postgres", value_text, AT(postgres), .flags = 0},
-    {"certificate-lifetime", value_lifetime, AT(certificate_ms), .flags = 0},
-    SERVICE_SETTINGS,
-    {0}};
-static const struct setting site_settings[] = {SITE_POLICY, {0}};
-static const struct section_kind sections[] = {
-    {"ca", ca_settings, .close = close_ca, .required = true},
-    {"site", site_settings, site_open, .named = true, .required = true},
-    {0}};
 
 static bool load_site(void *context, size_t number, struct error *error)
 {
@@ -94,7 +46,7 @@ static struct site_report report_site(void *context, size_t number)
     return (struct site_report){site->policy, site->counts};
 }
 
-static bool load_makers(const struct config *config, struct authority *authority,
+static bool load_makers(const struct ca_config *config, struct authority *authority,
                         struct error *error)
 {
     const char *intermediates = config->intermediates[0] ? config->intermediates : NULL;
@@ -109,9 +61,8 @@ static bool load_makers(const struct config *config, struct authority *authority
 
 static bool load(struct ca *ca, const struct daemon_options *options, struct error *error)
 {
-    struct config *config = &ca->config;
-    config->certificate_ms = MS_PER_SECOND * 7 * 24 * 60 * 60;
-    if (!ini_read_file(options->config, sections, config, error))
+    struct ca_config *config = &ca->config;
+    if (!ca_config_read(config, options->config, error))
         return false;
     ca->service = (struct service){"ca",      enrolment_outcomes, &config->service,
                                    load_site, report_site,        .context = ca};
@@ -136,7 +87,7 @@ static bool load(struct ca *ca, const struct daemon_options *options, struct err
 
 static bool serve(struct ca *ca, struct error *error)
 {
-    const struct config *config = &ca->config;
+    const struct ca_config *config = &ca->config;
     struct authority *authority = &ca->authority;
     int fd = endpoint_bind(&config->listen, SOCK_STREAM, error);
     if (fd < 0 || !daemon_drop_privileges(config->service.user, 0, error))

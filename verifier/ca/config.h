@@ -1,0 +1,19 @@
+/* ca.conf. */
+#ifndef VERIFIER_CA_CONFIG_H
+#define VERIFIER_CA_CONFIG_H
+
+#include "verifier/ca/authority.h"
+
+struct ca_config {
+    struct service_config service;
+    struct endpoint listen;
+    char key[PATH_MAX], roots[PATH_MAX], virtual_roots[PATH_MAX], intermediates[PATH_MAX];
+    char database[PATH_MAX], postgres[PATH_MAX];
+    struct ek_kinds kinds;
+    uint64_t certificate_ms;
+};
+
+/* free() frees the sites' items, also after a failure. */
+bool ca_config_read(struct ca_config *config, const char *path, struct error *error);
+
+#endif
