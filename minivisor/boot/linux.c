@@ -205,7 +205,9 @@ void linux_load(const struct multiboot *info, const struct file_tag *kernel,
 
 void linux_add_to_command_line(const char *text)
 {
-    static size_t size;
+    size_t size = 0;
+    while (command_line[size])
+        size++;
     for (; *text; text++) {
         if (size == sizeof command_line - 1)
             halt("the kernel's command line is too long");
@@ -235,7 +237,7 @@ _Noreturn void linux_start(void)
 {
     __asm__ volatile("xor %%ebp, %%ebp; jmp *%0"
                      :
-                     : "a"(params.hdr.code32_start), "S"(&params), "D"(0), "b"(0)
+                     : "a"((uintptr_t)params.hdr.code32_start), "S"(&params), "D"(0), "b"(0)
                      : "memory");
     __builtin_unreachable();
 }
