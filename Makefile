@@ -54,7 +54,7 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(filter tests/unit/tes
 all: $(PROGRAMS) $(LAB_TOOLS) $(BUILD)/minivisor/lines
 	@:
 
-include minivisor/build.mk tests/minivisor/build.mk
+include minivisor/build.mk tests/minivisor/build.mk tests/fuzz/build.mk
 include system/install.mk
 
 $(BUILD)/bin/assayer:          $(call objects,$(filter cli/%,$(HOST_C)))

@@ -17,13 +17,6 @@ $(BUILD)/lab/second_cpu: $(call objects_for,ring0,$(TEST_PROGRAMS)/second_cpu.S)
 	@mkdir -p $(@D)
 	@objcopy -O binary -j .text $< $@
 
-$(BUILD)/lab/fuzz_calls: $(TEST_PROGRAMS)/fuzz_calls.c $(HYPERCALL_LAYER) \
-                         $(filter-out %/main.c,$(filter minivisor/modules/%,$(ALL_C))) $(ARCHIVE)
-	@mkdir -p $(@D)
-	@$(SAY) "  FUZZ  $@"
-	@$(CLANG) $(LANGUAGE) -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
-	    -o $@ $^ -Wl,--as-needed $(LIBS)
-
 .PHONY: minivisor-tests
-minivisor-tests: $(GUEST_TOOLS) $(BUILD)/lab/second_cpu $(BUILD)/lab/fuzz_calls $(MV)/snoop.img
+minivisor-tests: $(GUEST_TOOLS) $(BUILD)/lab/second_cpu $(MV)/snoop.img
 	@:

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import subprocess
 
 from lab.disc import IMAGE
 from lab.processes import ROOT, run
@@ -16,11 +15,3 @@ def test_the_image_is_the_same_from_another_folder_with_other_flags(tmp_path):
                  "CFLAGS=-O0", "other/minivisor/lines")
     assert (tmp_path / "other/minivisor/minivisor.img").read_bytes() == IMAGE.read_bytes()
     assert 2000 < int(re.search(r"MiniVisor is (\d+) lines", output)[1]) < 3500
-
-
-def test_the_hypercall_layer_stands_a_short_fuzzing(tmp_path):
-    # A direct child inherits pytest's peak of memory, which libFuzzer would take for its own.
-    done = subprocess.run(["timeout", "600", ROOT / "build/lab/fuzz_calls", "-seed=1",
-                           "-runs=20000", "-max_len=200"],
-                          cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0 and "Done 20000 runs" in done.stderr, done.stderr[-5000:]

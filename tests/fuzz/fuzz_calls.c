@@ -1,12 +1,10 @@
-/* libFuzzer's target for the hypercall layer. The input is a list of things that a guest does.
+/* The hypercall layer. The input is a list of things that a guest does.
  * ASan watches MiniVisor's memory and the ends of each buffer. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "minivisor/core/store.h"
+#include "tests/fuzz/support/fuzz.h"
 #include "tests/unit/rig/rig.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static struct toy_site site;
 static struct traffic_module with_token;
@@ -18,7 +16,7 @@ static void keep_sample(enum as_operation operation, struct span request)
     memcpy(samples[operation], request.data, sample_sizes[operation] = request.size);
 }
 
-static void prepare(void)
+void fuzz_prepare(void)
 {
     toy_site_init(&site, 0, 600);
     rig_launch();
@@ -34,13 +32,8 @@ static void prepare(void)
     with_token = rig.traffic;
     rig_call(AS_OP_SAVE, (struct span){0});
     keep_sample(AS_OP_RESTORE, (struct span){rig.ram + RIG_ANSWER, rig.cpu.registers[RDX]});
-}
-
-static uint64_t take(struct reader *input, size_t size)
-{
-    uint64_t value = 0;
-    read_copy(input, &value, size);
-    return value;
+    for (uint8_t operation = AS_OP_ATTEST; operation <= AS_OP_RESTORE; operation++)
+        SEED(BYTES(operation != AS_OP_RESTORE, 16 * operation + 7, 0, 0));
 }
 
 static void call(uint8_t operation)
@@ -48,12 +41,13 @@ static void call(uint8_t operation)
     static uint8_t before[RIG_HIDDEN];
     memcpy(before, rig.ram, sizeof before);
     uint64_t room = rig.cpu.registers[RCX];
-    if (rig_call_as_is(operation) != AS_CALL_OK
-            ? memcmp(before, rig.ram, sizeof before) != 0
-            : rig.cpu.registers[RDX] > room ||
-                  memmem(modules->mailbox->answer, rig.cpu.registers[RDX], site.granted.sender_key,
-                         AS_KEY_SIZE))
-        abort();
+    if (rig_call_as_is(operation) != AS_CALL_OK) {
+        require(memcmp(before, rig.ram, sizeof before) == 0);
+        return;
+    }
+    uint64_t size = rig.cpu.registers[RDX];
+    require(size <= room);
+    require(!memmem(modules->mailbox->answer, size, site.granted.sender_key, AS_KEY_SIZE));
 }
 
 static void load_sample(uint8_t operation)
@@ -102,17 +96,13 @@ static void step(struct reader *input)
     }
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+void fuzz_one(struct reader *input)
 {
-    if (!site.owner)
-        prepare();
-    struct reader input = {.rest = {data, size}};
     memset(rig.ram, 0, RIG_HIDDEN);
     rig.counter = 1; /* so that the sample state is the last boot's */
     rig_launch();
-    if (take(&input, 1) % 2)
+    if (take(input, 1) % 2)
         rig.traffic = with_token;
-    while (input.rest.size && !input.failed)
-        step(&input);
-    return 0;
+    while (has_more(input))
+        step(input);
 }

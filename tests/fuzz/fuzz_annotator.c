@@ -1,0 +1,203 @@
+/* The agent's packet path, from the TAP to what is shipped. The input is a list of frames, out and
+ * in, each after a byte of flags and the virtio header that the kernel would give it. */
+#include <sys/socket.h>
+
+#include <linux/virtio_net.h>
+
+#include "agent/bench/toy_site.h"
+#include "agent/path/annotator.h"
+#include "agent/path/steer.h"
+#include "agent/path/tap.h"
+#include "lib/packet/build.h"
+#include "lib/packet/edit.h"
+#include "tests/fuzz/support/fuzz.h"
+
+enum {
+    INBOUND = 1,
+    ANSWERS = 2, /* the last probe comes back first, as from a stripper */
+    SHIPS = 4,
+    JUMBO = 8,
+    STRETCHES = 16, /* an outbound packet to the size after the header, which is short to write */
+    WAIT_SHIFT = 5,
+    ADDRESSES = offsetof(struct as_ethernet, type),
+};
+
+static struct batch batch;
+static struct annotator annotator = {&batch};
+static struct account account;
+static int wire[2];
+static uint8_t probe_bytes[MAX_FRAME];
+static struct packet probe;
+static uint64_t now_ms;
+
+static void add_step(struct writer *out, uint8_t flags, uint16_t segment_size, struct span frame)
+{
+    struct virtio_net_hdr header = {.gso_type = segment_size ? VIRTIO_NET_HDR_GSO_TCPV4 : 0,
+                                    .gso_size = segment_size};
+    write_span(out, BYTES(flags));
+    write_span(out, SPAN_OF(header));
+    write_span(out, SPAN_OF((uint16_t){segment_size ? 65000 : 1300}));
+    write_field(out, frame);
+}
+
+static struct span frame_for(const struct blueprint *blueprint, uint32_t number,
+                             struct span options)
+{
+    uint8_t bytes[512];
+    struct packet packet;
+    packet_build(&packet, bytes, blueprint);
+    if (packet.protocol == AS_TCP) {
+        struct as_tcp *tcp = (struct as_tcp *)packet.transport;
+        as_put32(&tcp->sequence, number);
+        tcp->acknowledged = tcp->sequence;
+        packet_set_tcp_options(&packet, options.data, (uint32_t)options.size);
+    } else if (packet.protocol != AS_UDP && number) { /* a too-big message, with that MTU */
+        struct as_icmp *icmp = (struct as_icmp *)packet.transport;
+        icmp->type = packet.version == 4 ? AS_ICMP_UNREACHABLE : AS_ICMPV6_TOO_BIG;
+        icmp->code = AS_ICMP_CODE_TOO_BIG;
+        as_put16(&icmp->value, (uint16_t)number);
+    }
+    return alone((struct span){bytes, packet_frame(&packet, bytes).size});
+}
+
+static void seed_flow(const char *client, const char *server, uint8_t protocol)
+{
+    static const uint8_t sacks[AS_TCP_MAX_OPTIONS] = {1, 1, AS_OPTION_SACK, 34, [36] = 1, 1, 1, 1};
+    uint8_t bytes[2048];
+    struct writer out = WRITER_ON(bytes);
+    struct blueprint there = {.protocol = protocol, .tcp_flags = AS_TCP_SYN};
+    must(endpoint_parse(client, 5000, &there.source, &error));
+    must(endpoint_parse(server, 443, &there.destination, &error));
+    struct blueprint back = {there.link, there.destination, there.source, protocol,
+                             .tcp_flags = AS_TCP_SYN | AS_TCP_ACK};
+    add_step(&out, SHIPS, 0, frame_for(&there, 0, BYTES(2, 4, 5, 0xb4)));
+    add_step(&out, INBOUND | ANSWERS, 0,
+             frame_for(&back, 1, BYTES(254, 8, 'A', 'S', 1, 0, 0, 2, 2, 4, 5, 0xb4)));
+    there.tcp_flags = AS_TCP_ACK;
+    there.payload = SPAN_OF("data");
+    struct span data = frame_for(&there, protocol == AS_TCP, SPAN_OF(sacks));
+    add_step(&out, SHIPS | STRETCHES, protocol == AS_TCP ? 1000 : 0, data);
+    back.protocol = AS_ICMP;
+    back.payload = (struct span){data.data + ADDRESSES + 2, data.size - ADDRESSES - 2};
+    add_step(&out, INBOUND | ANSWERS, 0, frame_for(&back, 1400, (struct span){0}));
+    add_step(&out, STRETCHES, 0, data);
+    there.tcp_flags |= AS_TCP_FIN;
+    add_step(&out, 0, 0, frame_for(&there, protocol == AS_TCP, BYTES(1, 1, 1, 1)));
+    SEED(written(&out));
+}
+
+void fuzz_prepare(void)
+{
+    struct toy_site site;
+    toy_site_init(&site, 0, 1 << 30);
+    account.keeper = keeper_new(AS_TIER_PROCESS);
+    must(toy_site_admit(&site, account.keeper, &error));
+    toy_site_free(&site);
+    require(socketpair(AF_UNIX, SOCK_DGRAM, 0, wire) == 0);
+    for (size_t i = 0; i < 3; i++) {
+        seed_flow("10.0.0.2", "198.51.100.2", (uint8_t[]){AS_TCP, AS_UDP, AS_ICMP}[i]);
+        seed_flow("2001:db8::1", "2001:db8::2", (uint8_t[]){AS_TCP, AS_UDP, AS_ICMP}[i]);
+    }
+}
+
+static void receive(void *context, const struct shipment *shipment)
+{
+    (void)context;
+    static uint8_t bytes[MAX_FRAME];
+    uint8_t *end = mempcpy(bytes, shipment->start.data, shipment->start.size);
+    for (size_t i = 0; i < shipment->rest_count; i++)
+        end = mempcpy(end, shipment->rest[i].iov_base, shipment->rest[i].iov_len);
+    struct packet packet;
+    packet_parse(&packet, LINK_ETHERNET, (struct frame){bytes, (uint32_t)(end - bytes)});
+    require(!shipment->train || (packet.transport && packet.payload + packet.payload_size <= end));
+}
+
+static void ship_all(void)
+{
+    size_t count = batch.parcel_count;
+    batch_ask(&batch);
+    batch_collect(&batch);
+    batch_ship(&batch, &(struct shipper){receive, NULL}, now_ms);
+    for (const struct parcel *parcel = batch.parcels; parcel < batch.parcels + count; parcel++) {
+        struct packet packet;
+        if (parcel->fate != FATE_ANNOTATED || parcel->segment_size)
+            continue;
+        require(packet_parse(&packet, LINK_ETHERNET, parcel->frame) && packet_trailer(&packet));
+        require(packet_ip_size(&packet) <= parcel->origin.mtu);
+        require(packet.protocol != AS_TCP ||
+                packet_find_tcp_option(&packet, AS_OPTION_EXPERIMENT, sizeof(struct as_mark)));
+        if (parcel->is_probe)
+            packet_parse(&probe, LINK_ETHERNET,
+                         (struct frame){memcpy(probe_bytes, parcel->frame.data, parcel->frame.size),
+                                        parcel->frame.size});
+    }
+}
+
+static void answer_probe(void)
+{
+    static uint8_t bytes[MAX_FRAME];
+    struct packet reply;
+    packet_build(&reply, bytes,
+                 &(struct blueprint){
+                     .source.address = packet_destination(&probe),
+                     .destination.address = packet_source(&probe),
+                     .protocol = AS_ICMP,
+                     .payload = {probe.payload, probe.payload_size - sizeof(struct as_trailer)}});
+    reply.transport[0] = reply.version == 4 ? AS_ICMP_ECHO_REPLY : AS_ICMPV6_ECHO_REPLY;
+    as_put16(&((struct as_probe *)reply.payload)->schemes, AS_KNOWN_SCHEMES);
+    annotator_inbound(&annotator, packet_frame(&reply, bytes), now_ms);
+}
+
+static void stretch(struct frame *frame, uint16_t size)
+{
+    static const uint8_t zeros[UINT16_MAX];
+    struct packet packet;
+    if (!packet_parse(&packet, LINK_ETHERNET, *frame) || !packet.transport ||
+        packet_frame(&packet, frame->data).size >= size)
+        return;
+    packet_append(&packet, zeros, size - packet_frame(&packet, frame->data).size);
+    *frame = packet_frame(&packet, frame->data);
+}
+
+static void step(struct reader *input)
+{
+    uint8_t flags = (uint8_t)take(input, 1);
+    struct span header = read_span(input, sizeof(struct virtio_net_hdr));
+    uint16_t size = (uint16_t)take(input, 2);
+    struct reader frame = {.rest = read_field(input)};
+    struct span addresses = read_span(&frame, ADDRESSES);
+    struct iovec parts[] = {{(void *)header.data, header.size},
+                            {(void *)addresses.data, addresses.size},
+                            {(uint8_t[]){0x81, 0, TAG_STEERED >> 8, 0}, 4},
+                            {(void *)frame.rest.data, frame.rest.size}};
+    struct arrival arrival;
+    now_ms += (uint64_t[]){0, 0, 0, 1, 1000, 10000, 30000, 600000}[flags >> WAIT_SHIFT];
+    if (flags & ANSWERS && probe.transport)
+        answer_probe();
+    require(writev(wire[0], parts, AS_COUNT(parts)) > 0);
+    require(tap_read(&(struct tap){.fd = wire[1]}, batch_space(&batch), &arrival));
+    if (arrival.tag && flags & INBOUND) {
+        arrival.frame.data = copy_of((struct span){arrival.frame.data, arrival.frame.size});
+        annotator_inbound(&annotator, arrival.frame, now_ms);
+    } else if (arrival.tag) {
+        struct origin origin = {&account, arrival.tag, flags & JUMBO ? UINT16_MAX : 1500};
+        if (flags & STRETCHES)
+            stretch(&arrival.frame, size);
+        annotator_outbound(&annotator,
+                           batch_add(&batch, origin, arrival.frame.size, arrival.segment_size),
+                           now_ms);
+    }
+    if (flags & SHIPS || batch_is_full(&batch))
+        ship_all();
+}
+
+void fuzz_one(struct reader *input)
+{
+    if (annotator.flows.uses)
+        memset(&annotator.flows, 0, sizeof annotator.flows);
+    probe.transport = NULL;
+    now_ms = 1;
+    while (has_more(input))
+        step(input);
+    ship_all();
+}

@@ -1,0 +1,162 @@
+/* lib/packet and the filter's check. The input is a link type, an engine, and a burst of frames,
+ * each after a byte that says whether to give it the right tag. OpenSSL is the judge of tags. */
+#include "filter/core/check.h"
+#include "lib/crypto/tag.h"
+#include "lib/packet/build.h"
+#include "lib/packet/edit.h"
+#include "tests/fuzz/support/fuzz.h"
+
+#define NOW_MS UINT64_C(1798200000000)
+#define POINT                                                            \
+    "046b17d1f2e12c4247f8bce6e563a440f277037d812deb33a0f4a13945d898c296" \
+    "4fe342e2fe1a7f9b8ee7eb4a7c0f9e162bce33576b315ececbb6406837bf51f5"
+
+static const char policy[] =
+    "[site]\nname = a\n[protect a]\nprefix = 198.51.100.0/25, 2001:db8::/33\nrate = 1G\n"
+    "[class trusted]\ntier = minivisor\n[class modest]\npackets = 100\n"
+    "[spreaders]\ndestinations = 50\n[revoked]\nsender = 0000000000000001\n"
+    "[verifier v]\naddress = 198.51.100.10\nkey = " POINT "\n"
+    "[ca]\naddress = 198.51.100.10\nkey = " POINT "\n";
+
+static struct verifier_key key = {7, {1}};
+static struct checker checker;
+static struct mac macs[3];
+static size_t mac_count;
+static EVP_MAC_CTX *cmac;
+
+static void seed_links(struct frame frame, bool ipv4)
+{
+    struct span typed = {frame.data + 12, frame.size - 12}, ip = {frame.data + 14, frame.size - 14};
+    struct span addresses = {frame.data, 12}, none = {0};
+    const struct {
+        enum link_type link;
+        struct span start, middle, end;
+    } links[] = {
+        {LINK_ETHERNET, addresses, none, typed},
+        {LINK_ETHERNET, addresses, BYTES(0x88, 0xa8, 0, 1, 0x81, 0, 0, 2), typed},
+        {LINK_ETHERNET, addresses, BYTES(0x88, 0x47, 0, 1, 0, 64, 0, 2, 1, 64), ip},
+        {LINK_ETHERNET, addresses, BYTES(0x88, 0x64, 17, 0, 0, 1, 0, 0, 0, ipv4 ? 0x21 : 0x57), ip},
+        {LINK_COOKED, addresses, BYTES(0, 0), typed},
+        {LINK_RAW, none, none, ip}};
+    for (size_t i = 0; i < AS_COUNT(links); i++)
+        SEED(BYTES(links[i].link, 0, 1, 0,
+                   (uint8_t)(links[i].start.size + links[i].middle.size + links[i].end.size)),
+             links[i].start, links[i].middle, links[i].end);
+    struct span whole = {frame.data, frame.size};
+    SEED(BYTES(LINK_ETHERNET, 1, 1), FIELD(whole), BYTES(1), FIELD(whole), BYTES(0), FIELD(whole));
+}
+
+static void seed_frames(const char *to, uint8_t protocol)
+{
+    uint8_t bytes[256];
+    struct packet packet;
+    struct blueprint blueprint = {.protocol = protocol, .payload = SPAN_OF("over one block of it")};
+    must(endpoint_parse(to, 0, &blueprint.destination, &error));
+    blueprint.source = blueprint.destination;
+    packet_build(&packet, bytes, &blueprint);
+    SEED(BYTES(LINK_ETHERNET, 0, 0),
+         FIELD(((struct span){bytes, packet_frame(&packet, bytes).size})));
+    struct as_trailer trailer = {{.module = AS_MODULE_TRAFFIC, .tier = AS_TIER_PROCESS},
+                                 .tail = as_tail_for((uint16_t)packet.payload_size)};
+    as_put16(&trailer.token.key_id, key.id);
+    as_put32(&trailer.token.expiry, UINT32_MAX);
+    as_put32(&trailer.stamp.time, (uint32_t)NOW_MS);
+    packet_append(&packet, &trailer, sizeof trailer);
+    seed_links(packet_frame(&packet, bytes), packet.version == 4);
+}
+
+void fuzz_prepare(void)
+{
+    static struct site_source source = {.keyring = {&key, 1}};
+    struct prefix_list peers = {0};
+    struct rules *rules;
+    must(source.policy = policy_parse("policy", policy, &error));
+    must(rules = rules_build(&source, 1, &error));
+    must(value_prefixes("198.51.100.0/24", &peers, &error));
+    must(value_prefixes("2001:db8::/32", &peers, &error));
+    must(rules_set_peers(rules, &peers, &error));
+    free(peers.items);
+    checker = (struct checker){rules, .audit = audit_new()};
+    must(checker.replay = replay_new(REPLAY_MIN_RATE, 1, false, &error));
+    for (const struct mac_engine *const *engine = mac_engines; *engine; engine++)
+        if ((*engine)->usable())
+            mac_init(&macs[mac_count++], *engine);
+    cmac = tag_context_new();
+    seed_frames("198.51.100.10:7471", AS_TCP);
+    seed_frames("198.51.100.2:3784", AS_UDP);
+    seed_frames("[2001:db8::2]:179", AS_TCP);
+    seed_frames("[2001:db8::2]:1", AS_ICMP);
+}
+
+/* What the agent adds, the stripper must be able to take off. */
+static void edit(enum link_type link, struct frame frame)
+{
+    static uint8_t bytes[2 * UINT16_MAX];
+    struct packet packet, again;
+    packet_parse(&packet, link, (struct frame){memcpy(bytes, frame.data, frame.size), frame.size});
+    if (!packet_can_carry_trailer(&packet) || packet.payload_size > 60000)
+        return;
+    struct as_trailer trailer = {.tail = as_tail_for((uint16_t)packet.payload_size)};
+    packet_set_dscp(&packet, 46);
+    packet_append(&packet, &trailer, sizeof trailer);
+    require(packet_parse(&again, link, packet_frame(&packet, bytes)) && packet_trailer(&again));
+    packet_cut(&packet, sizeof trailer);
+    require(packet_parse(&again, link, packet_frame(&packet, bytes)) && again.transport &&
+            again.payload_size == packet.payload_size);
+}
+
+/* Whether it then has a trailer with the right tag. */
+static bool inspect(enum link_type link, struct frame frame, bool signs)
+{
+    struct packet packet;
+    if (!packet_parse(&packet, link, frame) || !packet.transport)
+        return false;
+    require(lies_in((struct span){packet.ip, packet_ip_size(&packet)},
+                    (struct span){frame.data, frame.size}));
+    if (packet.protocol == AS_TCP) {
+        const uint8_t *option = packet_find_tcp_option(&packet, AS_OPTION_SACK, 0);
+        require(!option || option + option[1] <= packet.payload);
+    }
+    edit(link, frame);
+    struct as_trailer *trailer = packet_trailer(&packet);
+    if (!trailer)
+        return false;
+    struct as_mac_header header;
+    uint8_t sender_key[AS_KEY_SIZE], tag[AS_KEY_SIZE];
+    as_mac_header_fill(&header, packet_destination(&packet), packet.protocol, packet.port,
+                       &trailer->stamp);
+    derive_sender_key(&key, &trailer->token, sender_key);
+    tag_compute(cmac, sender_key, &header,
+                (struct span){packet.payload, packet.payload_size - sizeof *trailer}, tag);
+    if (signs)
+        memcpy(trailer->tag, tag, AS_TAG_SIZE);
+    return memcmp(trailer->tag, tag, AS_TAG_SIZE) == 0;
+}
+
+void fuzz_one(struct reader *input)
+{
+    struct frame frames[CHECK_BURST];
+    struct outcome outcomes[CHECK_BURST];
+    bool is_authentic[CHECK_BURST];
+    size_t count = 0;
+    checker.link = take(input, 1) % (LINK_RAW + 1);
+    struct mac *mac = &macs[take(input, 1) % mac_count];
+    for (; count < CHECK_BURST && has_more(input); count++) {
+        bool signs = take(input, 1) % 2;
+        struct span bytes = read_field(input);
+        frames[count] = (struct frame){copy_of(bytes), (uint32_t)bytes.size};
+        is_authentic[count] = inspect(checker.link, frames[count], signs);
+    }
+    memset(checker.replay->layout.lines, 0, checker.replay->size);
+    memset(checker.replay->generations, 0, sizeof checker.replay->generations);
+    memset(&checker.ledger, 0, sizeof checker.ledger);
+    checker.mac = *mac;
+    check_burst(&checker, frames, count, NOW_MS, outcomes);
+    *mac = checker.mac;
+    for (size_t i = 0; i < count; i++) {
+        require(outcomes[i].verdict < AS_VERDICT_COUNT && outcomes[i].queue <= QUEUE_DROP);
+        require(outcomes[i].verdict < AS_FORGED ||
+                (outcomes[i].verdict > AS_FORGED) == is_authentic[i]);
+        require(outcomes[i].queue >= QUEUE_LEGACY || outcomes[i].verdict == AS_VALID);
+    }
+}

@@ -1,0 +1,78 @@
+/* A policy, its signature and its parcels. The input is a byte that says whether the owner signs it
+ * afresh, and the file. */
+#include "filter/core/rules.h"
+#include "lib/token/parcel.h"
+#include "tests/fuzz/support/samples.h"
+
+enum {
+    SIGNATURE_LINE = sizeof "value = \n" - 1 + 2 * sizeof(struct as_signature),
+};
+
+void fuzz_prepare(void)
+{
+    site_make();
+    SEED(BYTES(0), site.text);
+    SEED(BYTES(0), span_of_text("[site]\nname = a\n[protect a]\nprefix = ::1\nrate = 1G\n"));
+    const uint8_t *signature = memmem(site.text.data, site.text.size, "[signature]", 11);
+    SEED(BYTES(1), ((struct span){site.text.data, (size_t)(signature - site.text.data)}));
+}
+
+/* What a filter does with it. Each prefix's own address must lead to one that holds it. */
+static void compile(struct policy *policy)
+{
+    struct site_source source = {policy};
+    struct rules *rules;
+    (void)succeeds(parcel_unpack(policy, site.verifier, &source.keyring, &error));
+    for (size_t i = 0; i < source.keyring.count; i++) {
+        const struct verifier_key *key = &source.keyring.keys[i];
+        const struct verifier_key *given = keyring_find(&site.secrets, key->id);
+        require(given && span_equal(SPAN_OF(*key), SPAN_OF(*given)));
+    }
+    must(rules = rules_build(&source, 1, &error));
+    for (size_t i = 0; i < rules->prefix_count; i++) {
+        const struct as_prefix *prefix = rules_prefix(rules, i);
+        uint16_t found = routes_find(&rules->routes, &prefix->address);
+        require(found != ROUTE_NONE && rules_prefix(rules, found)->length >= prefix->length &&
+                prefix_contains(rules_prefix(rules, found), prefix->address));
+    }
+    rules_free(rules);
+    keyring_free(&source.keyring);
+}
+
+/* What the owner signs must load, and say what it said. */
+static void sign(const struct policy *policy, const char *text)
+{
+    struct policy *again;
+    struct contents made;
+    const char *path = path_of("signed");
+    if (!succeeds(policy_sign(path, text, site.owner, &site.secrets, UINT32_MAX, &error)))
+        return;
+    must(file_read_text(path, &made, &error));
+    must(again = policy_parse(path, made.data, &error));
+    must(policy_verify(again, &made, &site.policy->owner, NOW, &error));
+    require(policy_text_is_signed(&made, &site.policy->owner));
+    require(again->serial == policy->serial + 1 && again->zone_count == policy->zone_count &&
+            again->revoked_count == policy->revoked_count &&
+            again->voucher_count == policy->verifier_count);
+    policy_free(again);
+    contents_free(&made);
+}
+
+void fuzz_one(struct reader *input)
+{
+    bool signs = take(input, 1) % 2;
+    struct contents text;
+    struct policy *policy;
+    if (!succeeds(file_read_text(file_of("given", input->rest), &text, &error)))
+        return;
+    bool is_signed = policy_text_is_signed(&text, &site.policy->owner);
+    if (succeeds(policy = policy_parse("policy", text.data, &error))) {
+        is_signed |= succeeds(policy_verify(policy, &text, &site.policy->owner, NOW, &error));
+        compile(policy);
+        if (signs)
+            sign(policy, text.data);
+    }
+    require(!is_signed || memcmp(text.data, site.text.data, site.text.size - SIGNATURE_LINE) == 0);
+    policy_free(policy);
+    contents_free(&text);
+}

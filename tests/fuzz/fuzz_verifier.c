@@ -1,0 +1,185 @@
+/* What reaches a verifier from the network, and what reaches the owner from a verifier. The first
+ * byte says how the rest gets there. */
+#include "lib/base/hex.h"
+#include "lib/crypto/session.h"
+#include "lib/evidence/launch.h"
+#include "tests/fuzz/support/client.h"
+#include "tests/fuzz/support/samples.h"
+#include "verifier/token/application.h"
+#include "verifier/token/verifier.h"
+
+enum way {
+    DATAGRAM,
+    STREAM,
+    SEALED,             /* the evidence of a request that has a good cookie and is well sealed */
+    SIGNED,             /* the same, but it is a tier and what evidence_for() takes */
+    APPLICATION,        /* as text */
+    SIGNED_APPLICATION, /* what evidence_for() takes */
+    WAYS,
+};
+
+int __wrap_endpoint_bind(void);
+
+static const struct endpoint peer = {.port = 1};
+static struct verifier verifier;
+static struct ak ak;
+static struct as_request request;
+static struct as_binding binding;
+static struct as_session_keys keys;
+static struct application application;
+
+int __wrap_endpoint_bind(void)
+{
+    return client_bind_server();
+}
+
+static struct span answer_to(struct span datagram)
+{
+    uint8_t answer[AS_MAX_DATAGRAM], *message = copy_of(datagram);
+    struct served *served = verifier_site_of(&verifier, message, datagram.size);
+    size_t size = served ? issuer_answer(&served->issuer, &peer, message, datagram.size,
+                                         NOW * UINT64_C(1000), answer)
+                         : 0;
+    require(size <= datagram.size);
+    return alone((struct span){answer, size});
+}
+
+static struct span sealed(struct span tier, struct span evidence)
+{
+    static uint8_t bytes[AS_MAX_STREAMED];
+    struct writer out = WRITER_ON(bytes);
+    write_span(&out, SPAN_OF(request));
+    write_span(&out, tier);
+    write_span(&out, evidence);
+    session_seal(keys.agent, bytes, offsetof(struct as_request, seal), out.size);
+    return alone(written(&out));
+}
+
+/* From the certificate's flags and seconds, a bank, its PCRs, a field of values, and a log. */
+static struct span evidence_for(struct reader input, struct as_hash nonce)
+{
+    static uint8_t bytes[AS_MAX_STREAMED];
+    struct writer out = WRITER_ON(bytes);
+    uint8_t flags = (uint8_t)take(&input, 1);
+    write_field(&out, sample_certificate(ak.area, flags, NOW + (uint32_t)take(&input, 1)));
+    struct selection pcrs = {take(&input, 1) % BANK_COUNT};
+    pcrs.mask = (uint32_t)take(&input, 3);
+    struct span values = read_field(&input), attest = sample_attest(pcrs, values, SPAN_OF(nonce));
+    write_field(&out, attest);
+    write_field(&out, sample_signature(&ak, attest));
+    write_field(&out, values);
+    if (input.rest.size)
+        write_field(&out, input.rest);
+    return alone(written(&out));
+}
+
+static char *application_with(struct span evidence)
+{
+    static char text[4 * AS_MAX_STREAMED];
+    int size = snprintf(text, sizeof text, APPLICATION_HEADING "%s\n ", HEX_OF(application));
+    hex_encode(text + size, evidence.data, evidence.size);
+    return text;
+}
+
+static void seed_evidence(uint8_t tier, uint32_t mask, struct span values, struct span log)
+{
+    uint8_t bytes[2048];
+    struct writer recipe = WRITER_ON(bytes);
+    write_span(&recipe, BYTES(0, 60, BANK_SHA256));
+    write_span(&recipe, MASK(mask));
+    write_field(&recipe, values);
+    write_span(&recipe, log);
+    struct span stale = evidence_for((struct reader){written(&recipe)}, (struct as_hash){{0}});
+    if (!tier) {
+        SEED(BYTES(SIGNED_APPLICATION), written(&recipe));
+        SEED(BYTES(APPLICATION), span_of_text(application_with(stale)));
+        return;
+    }
+    SEED(BYTES(SIGNED, tier), written(&recipe));
+    SEED(BYTES(SEALED, tier), stale);
+    SEED(BYTES(DATAGRAM), sealed(BYTES(tier), stale));
+}
+
+static void seed_all(struct span hello)
+{
+    struct as_policy_request asking = {as_attest_header_for(AS_POLICY_REQUEST), site.policy->site};
+    SEED(BYTES(DATAGRAM), hello);
+    SEED(BYTES(STREAM), FIELD(BYTES(0, 0)), FIELD(BYTES(0, (uint8_t)hello.size)), FIELD(hello),
+         FIELD(BYTES(0, 0, 0, sizeof request)), FIELD(SPAN_OF(request)));
+    SEED(BYTES(STREAM), FIELD(BYTES(0, 0, 0, sizeof asking)), FIELD(SPAN_OF(asking)));
+    struct pcrs pcrs;
+    struct as_hash launch[3];
+    must(eventlog_replay(sample_log(true), &pcrs, &error));
+    seed_evidence(AS_TIER_PROCESS, 1 << SECURE_BOOT_PCR,
+                  digest_span(BANK_SHA256, &pcrs.banks[BANK_SHA256].values[SECURE_BOOT_PCR]),
+                  sample_log(true));
+    memset(launch, 0x11, sizeof launch);
+    launch[2] = launch_binding_pcr(AS_MODULE_TRAFFIC, hash_of(AS_LABEL_BINDING, SPAN_OF(binding)));
+    seed_evidence(AS_TIER_MINIVISOR, AS_MINIVISOR_PCRS, SPAN_OF(launch), (struct span){0});
+    seed_evidence(0, site.policy->verifier_boots.mask, SPAN_OF(launch[0]), (struct span){0});
+}
+
+void fuzz_prepare(void)
+{
+    static const char config[] = "[verifier]\nlisten = 192.0.2.1\nidentity = key\n"
+                                 "[site a]\npolicy = policy.conf\nowner = owner.pub\n";
+    site_make();
+    ak = sample_ak(false);
+    must(key_save_private(path_of("key"), site.verifier, &error));
+    must(verifier_read_config(&verifier, file_of("config", span_of_text(config)), &error));
+    must(verifier_load_sites(&verifier, &error));
+    must(journal_open(&verifier.service.journal, "/dev/null", &error));
+    verifier.service.loop = event_base_new();
+    must(streams_start(&verifier, &error));
+
+    struct as_hello hello = {as_attest_header_for(AS_HELLO), site.policy->site};
+    const struct as_challenge *challenge = (const void *)answer_to(SPAN_OF(hello)).data;
+    request = (struct as_request){as_attest_header_for(AS_REQUEST), hello.site, challenge->cookie,
+                                  .module = key_public(ak.key)};
+    binding = (struct as_binding){site.policy->owner, key_public(site.verifier), request.module,
+                                  request.cookie};
+    require(session_derive(site.verifier, &binding, &keys));
+    application = (struct application){invitation_for(site.owner, "v", NOW), request.module};
+    seed_all(SPAN_OF(hello));
+}
+
+/* A request that opens always gets a decision, under the right key. */
+static bool is_granted(struct span tier, struct span evidence)
+{
+    struct span answer = answer_to(sealed(tier, evidence));
+    bool is_grant = as_attest_type_of(answer.data, answer.size) == AS_GRANT;
+    require(
+        session_open(is_grant ? keys.module : keys.agent, copy_of(answer),
+                     is_grant ? offsetof(struct as_grant, seal) : offsetof(struct as_refusal, seal),
+                     answer.size));
+    return is_grant;
+}
+
+static bool is_admitted(char *text)
+{
+    struct as_public_key key;
+    return succeeds(application_judge(site.policy, site.owner, "v", text, NOW, &key, &error));
+}
+
+/* Only evidence_for() can sign the nonce, so nothing else may be believed. */
+void fuzz_one(struct reader *input)
+{
+    enum way way = take(input, 1) % WAYS;
+    if (way == DATAGRAM) {
+        struct span answer = answer_to(input->rest);
+        require(as_attest_type_of(answer.data, answer.size) != AS_GRANT);
+    } else if (way == STREAM) {
+        client_send(verifier.service.loop, input);
+        require(verifier.lobby.count == 0);
+    } else if (way == SEALED) {
+        require(!is_granted((struct span){0}, input->rest));
+    } else if (way == SIGNED) {
+        struct span tier = read_span(input, 1);
+        is_granted(tier, evidence_for(*input, hash_of(AS_LABEL_BINDING, SPAN_OF(binding))));
+    } else if (way == APPLICATION) {
+        require(!is_admitted(text_of(input->rest)));
+    } else {
+        is_admitted(
+            application_with(evidence_for(*input, application_nonce(site.policy, &application))));
+    }
+}

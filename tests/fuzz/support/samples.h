@@ -1,0 +1,39 @@
+/* A site, and what its machines' TPMs would say, made with no TPM. Spans are as alone() gives. */
+#ifndef TESTS_FUZZ_SAMPLES_H
+#define TESTS_FUZZ_SAMPLES_H
+
+#include "lib/evidence/quote.h"
+#include "lib/policy/signature.h"
+#include "tests/fuzz/support/fuzz.h"
+
+#define NOW UINT32_C(1798200000)
+
+/* Its policy has every section and every key. It is in the files policy.conf and owner.pub. */
+extern struct site {
+    EVP_PKEY *owner, *verifier, *ca;
+    struct keyring secrets;
+    struct span text;
+    struct policy *policy;
+} site;
+
+void site_make(void);
+
+/* Of a machine with Secure Boot, in the SHA-1 format or else in the one for several banks. */
+struct span sample_log(bool is_agile);
+
+struct ak {
+    EVP_PKEY *key;
+    struct span area; /* TPMT_PUBLIC */
+};
+
+struct ak sample_ak(bool is_rsa);
+struct span sample_certificate(struct span area, uint8_t flags, uint32_t expiry);
+/* A TPMS_ATTEST. */
+struct span sample_attest(struct selection pcrs, struct span values, struct span nonce);
+/* A TPMT_SIGNATURE, with SHA-256. */
+struct span sample_signature(const struct ak *ak, struct span attest);
+
+/* For SEED(): a mask of PCRs, as take() reads it. */
+#define MASK(mask) BYTES((uint8_t)(mask), (uint8_t)((mask) >> 8), (uint8_t)((mask) >> 16))
+
+#endif

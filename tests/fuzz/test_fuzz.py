@@ -1,0 +1,20 @@
+"""Runs each libFuzzer target briefly, from its seeds and from the inputs that once broke it."""
+
+import subprocess
+
+import pytest
+
+from lab.fuzz import TARGETS, command
+
+# A second or two each. Those that are not here do no public-key work, or little.
+RUNS = {"answers": 1500, "ca": 2000, "calls": 3000, "commands": 1500, "identity": 1500,
+        "policy": 5000, "quote": 5000, "verifier": 3000}
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_short_fuzzing_finds_nothing(target, tmp_path):
+    runs = RUNS.get(target, 10000)
+    # A direct child inherits pytest's peak of memory, which libFuzzer would take for its own.
+    done = subprocess.run(["timeout", "300", *command(target, tmp_path, "-seed=1", f"-runs={runs}")],
+                          capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0 and f"Done {runs} runs" in done.stderr, done.stderr[-5000:]
