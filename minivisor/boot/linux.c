@@ -7,6 +7,7 @@
 enum {
     HEADER_MAGIC = 0x53726448, /* "HdrS" */
     LEAST_PROTOCOL = 0x020e,   /* Linux 5.0 */
+    LEAST_ALIGNMENT = 2 << 20,
     SECTOR = 512,
     RAM = 1,
     RESERVED = 2,
@@ -142,7 +143,9 @@ static bool is_free(const struct multiboot *info, uint32_t start, uint32_t size)
 
 static uint32_t find_room(const struct multiboot *info, uint64_t from, uint32_t size)
 {
-    uint64_t step = params.hdr.kernel_alignment;
+    uint64_t step = LEAST_ALIGNMENT;
+    while (step < params.hdr.kernel_alignment)
+        step *= 2;
     for (uint64_t start = (from + step - 1) & -step; start + size < UINT32_MAX; start += step)
         if (is_free(info, (uint32_t)start, size))
             return (uint32_t)start;
