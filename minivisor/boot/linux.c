@@ -162,7 +162,8 @@ bool linux_is_kernel(const struct file_tag *file)
     const struct setup_header *header = &((struct boot_params *)at_physical(file->start))->hdr;
     return size_of(file) >= sizeof params && header->header == HEADER_MAGIC &&
            header->version >= LEAST_PROTOCOL && header->relocatable_kernel &&
-           size_of(file) > (header->setup_sects + 1U) * SECTOR;
+           size_of(file) > (header->setup_sects + 1U) * SECTOR &&
+           size_of(file) - (header->setup_sects + 1U) * SECTOR <= header->init_size;
 }
 
 /* Several are joined, each at a multiple of four bytes. */
