@@ -146,6 +146,7 @@ static uint32_t find_room(const struct multiboot *info, uint64_t from, uint32_t 
     uint64_t step = LEAST_ALIGNMENT;
     while (step < params.hdr.kernel_alignment)
         step *= 2;
+    from = as_min(from, UINT32_MAX); /* so that no sum wraps */
     for (uint64_t start = (from + step - 1) & -step; start + size < UINT32_MAX; start += step)
         if (is_free(info, (uint32_t)start, size))
             return (uint32_t)start;
