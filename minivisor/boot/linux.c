@@ -177,6 +177,7 @@ static void load_initrds(const struct multiboot *info, const struct file_tag *co
         header->ramdisk_size = size_of(files[0]);
         return;
     }
+    header->ramdisk_size = 0;
     for (size_t i = 0; i < count; i++)
         header->ramdisk_size += (size_of(files[i]) + 3) & ~3U;
     header->ramdisk_image =

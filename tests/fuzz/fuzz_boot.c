@@ -103,4 +103,8 @@ void fuzz_one(struct reader *input)
     linux_load((const struct multiboot *)bytes, files[0], files + 1, plan.initrd_count);
     check_write(at_physical(params.hdr.code32_start), params.hdr.init_size);
     require(strcmp(command_line, plan.arguments) == 0);
+    uint32_t unpadded = 0;
+    for (size_t i = 1; i <= plan.initrd_count; i++)
+        unpadded += plan.sizes[i];
+    require(params.hdr.ramdisk_size - unpadded <= 3U * plan.initrd_count);
 }
