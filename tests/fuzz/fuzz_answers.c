@@ -148,7 +148,7 @@ void fuzz_prepare(void)
     struct as_grant grant = {as_attest_header_for(AS_GRANT),
                              .granted.token = {.module = AS_MODULE_TRAFFIC, .expiry = {{1}}}};
     as_put32(&challenge.pcrs, site.policy->boots.mask);
-    for (uint8_t kind = TOKEN; kind <= TOKEN_ON_TCP; kind++)
+    for (int kind = TOKEN; kind <= TOKEN_ON_TCP; kind++)
         for (grant.header.type = AS_GRANT; grant.header.type <= AS_REFUSAL; grant.header.type++)
             SEED(BYTES(kind, MENDED), FIELD(SPAN_OF(challenge)), BYTES(AWAITS_REQUEST, MENDED),
                  FIELD(SPAN_OF(grant)));

@@ -32,7 +32,7 @@ void fuzz_prepare(void)
     with_token = rig.traffic;
     rig_call(AS_OP_SAVE, (struct span){0});
     keep_sample(AS_OP_RESTORE, (struct span){rig.ram + RIG_ANSWER, rig.cpu.registers[RDX]});
-    for (uint8_t operation = AS_OP_ATTEST; operation <= AS_OP_RESTORE; operation++)
+    for (int operation = AS_OP_ATTEST; operation <= AS_OP_RESTORE; operation++)
         SEED(BYTES(operation != AS_OP_RESTORE, 16 * operation + 7, 0, 0));
 }
 

@@ -70,7 +70,7 @@ _Noreturn void __wrap_exit(int status)
 void fuzz_prepare(void)
 {
     require(mkdir(path_of("a"), 0700) == 0);
-    for (uint8_t kind = 0; kind < KINDS; kind++)
+    for (int kind = 0; kind < KINDS; kind++)
         SEED(BYTES(kind), span_of_text(samples[kind]));
     SEED(BYTES(PLACE), span_of_text("192.0.2.1/24"));
     SEED(BYTES(PLACE), span_of_text("Example.com.:7470"));

@@ -52,7 +52,7 @@ TSS2_RC Esys_GetCapability(CONTEXT, SESSIONS, TPM2_CAP kind, UINT32 from, UINT32
 
 TSS2_RC Esys_TR_FromTPMPublic(CONTEXT, TPM2_HANDLE number, SESSIONS, ESYS_TR *index)
 {
-    for (*index = 0; numbers[*index] != number;)
+    for (*index = 0; *index < AS_COUNT(numbers) - 1 && numbers[*index] != number;)
         ++*index;
     return 0;
 }

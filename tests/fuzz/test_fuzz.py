@@ -15,6 +15,6 @@ RUNS = {"answers": 1500, "ca": 2000, "calls": 3000, "commands": 1500, "identity"
 def test_a_short_fuzzing_finds_nothing(target, tmp_path):
     runs = RUNS.get(target, 10000)
     # A direct child inherits pytest's peak of memory, which libFuzzer would take for its own.
-    done = subprocess.run(["timeout", "300", *command(target, tmp_path, "-seed=1", f"-runs={runs}")],
-                          capture_output=True, text=True, errors="replace")
+    arguments = ["timeout", "300", *command(target, tmp_path, "-seed=1", f"-runs={runs}")]
+    done = subprocess.run(arguments, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0 and f"Done {runs} runs" in done.stderr, done.stderr[-5000:]
