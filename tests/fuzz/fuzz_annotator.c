@@ -159,6 +159,15 @@ static void stretch(struct frame *frame, uint16_t size)
     *frame = packet_frame(&packet, frame->data);
 }
 
+/* A copy, so that ASan sees a step past the IP packet's own end. */
+static struct frame without_padding(struct frame frame)
+{
+    struct packet packet;
+    if (packet_parse(&packet, LINK_ETHERNET, frame) && packet.transport)
+        frame = packet_frame(&packet, frame.data);
+    return (struct frame){copy_of((struct span){frame.data, frame.size}), frame.size};
+}
+
 static void step(struct reader *input)
 {
     uint8_t flags = (uint8_t)take(input, 1);
@@ -177,8 +186,7 @@ static void step(struct reader *input)
     require(writev(wire[0], parts, AS_COUNT(parts)) > 0);
     require(tap_read(&(struct tap){.fd = wire[1]}, batch_space(&batch), &arrival));
     if (arrival.tag && flags & INBOUND) {
-        arrival.frame.data = copy_of((struct span){arrival.frame.data, arrival.frame.size});
-        annotator_inbound(&annotator, arrival.frame, now_ms);
+        annotator_inbound(&annotator, without_padding(arrival.frame), now_ms);
     } else if (arrival.tag) {
         struct origin origin = {&account, arrival.tag, flags & JUMBO ? UINT16_MAX : 1500};
         if (flags & STRETCHES)

@@ -2,6 +2,7 @@
  * goes on a network: the calls that would are answered here. */
 #include <netdb.h>
 #include <resolv.h>
+#include <sanitizer/asan_interface.h>
 #include <unistd.h>
 
 #include "agent/join/discover.h"
@@ -33,12 +34,14 @@ int __wrap_endpoint_connect(const struct endpoint *address, int type);
 ssize_t __wrap_send(int fd, const void *bytes, size_t size);
 ssize_t __wrap_writev(int fd, const struct iovec *parts);
 
+static const uint8_t too_long[AS_MAX_DATAGRAM + 1];
 static struct tpm tpm;
 static struct attester attester = {.tpm = &tpm};
 static enum question question;
 static struct reader *script;
 static int far_end = -1;
 static bool has_granted;
+static struct span dns_room; /* ASan is told where the answer in it ends */
 
 int __wrap_endpoint_connect(const struct endpoint *address, int type)
 {
@@ -117,7 +120,10 @@ int res_nquery(res_state resolver, const char *name, int class, int type, uint8_
 {
     struct span answer = read_field(script);
     require(name && class == ns_c_in && type && answer.size <= (size_t)room);
+    dns_room = (struct span){out, (size_t)room};
+    ASAN_UNPOISON_MEMORY_REGION(out, dns_room.size);
     memcpy(out, answer.data, answer.size);
+    ASAN_POISON_MEMORY_REGION(out + answer.size, dns_room.size - answer.size);
     resolver->res_h_errno = script->failed ? TRY_AGAIN : NO_DATA;
     return answer.size ? (int)answer.size : -1;
 }
@@ -152,6 +158,7 @@ void fuzz_prepare(void)
         for (grant.header.type = AS_GRANT; grant.header.type <= AS_REFUSAL; grant.header.type++)
             SEED(BYTES(kind, MENDED), FIELD(SPAN_OF(challenge)), BYTES(AWAITS_REQUEST, MENDED),
                  FIELD(SPAN_OF(grant)));
+    SEED(BYTES(TOKEN_ON_TCP, MENDED), FIELD(SPAN_OF(too_long)));
     size_t size = sizeof(struct as_attest_header) + site.text.size;
     struct as_attest_header header = as_attest_header_for(AS_POLICY);
     SEED(BYTES(POLICY, 1, 0, 0, 0, size >> 8, size), SPAN_OF(header), site.text);
@@ -173,21 +180,26 @@ static void ask_for_policy(struct reader *input)
     fetch_free(&fetch);
 }
 
+static void ask_dns(void)
+{
+    struct discovery found;
+    bool is_found = succeeds(discover(&(struct source){"a"}, &found, &error));
+    ASAN_UNPOISON_MEMORY_REGION(dns_room.data, dns_room.size);
+    require(!is_found || (found.count >= 1 && found.count <= AS_COUNT(found.verifiers)));
+}
+
 void fuzz_one(struct reader *input)
 {
-    static const uint8_t long_log[AS_MAX_DATAGRAM];
     const struct policy_verifier *verifier = site.policy->verifiers;
-    struct discovery found;
     struct attestation result;
     question = take(input, 1) % QUESTIONS;
     script = input;
     has_granted = false;
-    attester.boot_log = question == TOKEN_ON_TCP ? SPAN_OF(long_log) : (struct span){0};
+    attester.boot_log = question == TOKEN_ON_TCP ? SPAN_OF(too_long) : (struct span){0};
     if (question == POLICY)
         ask_for_policy(input);
-    else if (question == NAME && succeeds(discover(&(struct source){"a"}, &found, &error)))
-        require(found.count >= 1 && found.count <= AS_COUNT(found.verifiers));
-    else if (question != NAME &&
-             succeeds(attest(&attester, verifier, &verifier->address, &result, &error)))
+    else if (question == NAME)
+        ask_dns();
+    else if (succeeds(attest(&attester, verifier, &verifier->address, &result, &error)))
         require(has_granted && result.time_ms / 1000 < as_get32(&result.token.expiry));
 }

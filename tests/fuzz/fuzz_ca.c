@@ -150,8 +150,11 @@ void fuzz_one(struct reader *input)
     struct ek ek = {0};
     struct ek_trust trust = {0};
     if (kind == STREAM) {
+        memset(patron.counts, 0, sizeof patron.counts);
         client_send(service.loop, input);
         require(server.lobby.count == 0);
+        /* It cannot know the secret. */
+        require(!patron.counts[ENROLMENT_CERTIFIED] && !patron.counts[ENROLMENT_RECALLED]);
     } else if (kind == STORED) {
         if (succeeds(ek_verify(&authority.makers, alone(input->rest), NOW, &ek, &error)))
             require(ek_is_certificate(input->rest));
