@@ -82,7 +82,7 @@ static void seed_ek(EVP_PKEY *key, const char *id, struct span ak, struct span r
 {
     struct span ek = sign(certificate_for(key, id)), body = application_of(ak, ek);
     SEED(BYTES(STREAM), FIELD(BYTES(AS_ENROL_VERSION, AS_APPLICATION, body.size >> 8, body.size)),
-         FIELD(body), FIELD(BYTES(AS_ENROL_VERSION, AS_PROOF, 0, 1, 0)));
+         FIELD(body), FIELD(BYTES(AS_ENROL_VERSION, AS_PROOF, 0, 0)));
     SEED(BYTES(STORED), ek, root, BYTES(0xff, 0xff));
     SEED(BYTES(STORED, 0x10, 1, 0, 0, 0, 0, 0), ek);
     SEED(BYTES(SIGNED), ek, FIELD(ak));
