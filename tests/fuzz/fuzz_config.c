@@ -72,6 +72,7 @@ void fuzz_prepare(void)
     require(mkdir(path_of("a"), 0700) == 0);
     for (int kind = 0; kind < KINDS; kind++)
         SEED(BYTES(kind), span_of_text(samples[kind]));
+    SEED(BYTES(ARGUMENTS), span_of_text(ASK_FOR_COMPLETIONS "\n--flag\n--l\n"));
     SEED(BYTES(PLACE), span_of_text("192.0.2.1/24"));
     SEED(BYTES(PLACE), span_of_text("Example.com.:7470"));
 }

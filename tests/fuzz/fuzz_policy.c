@@ -1,6 +1,7 @@
-/* A policy, its signature and its parcels. The input is a byte that says whether the owner signs it
- * afresh, and the file. */
+/* A policy, its signature and its parcels. The input is a byte that says whether the owner edits
+ * and signs it, and the file. */
 #include "filter/core/rules.h"
+#include "lib/config/edit.h"
 #include "lib/token/parcel.h"
 #include "tests/fuzz/support/samples.h"
 
@@ -12,6 +13,7 @@ void fuzz_prepare(void)
 {
     site_make();
     SEED(BYTES(0), site.text);
+    SEED(BYTES(1), site.text);
     SEED(BYTES(0), span_of_text("[site]\nname = a\n[protect a]\nprefix = ::1\nrate = 1G\n"));
     const uint8_t *signature = memmem(site.text.data, site.text.size, "[signature]", 11);
     SEED(BYTES(1), ((struct span){site.text.data, (size_t)(signature - site.text.data)}));
@@ -58,6 +60,18 @@ static void sign(const struct policy *policy, const char *text)
     contents_free(&made);
 }
 
+/* As `assayer revoke` does. */
+static void revoke_sender(const struct policy *policy, const char *text)
+{
+    struct contents edited = {must_copy(text), strlen(text)};
+    struct policy *again;
+    ini_edit(&edited, (struct heading){"revoked", ""}, NULL, "sender = 0000000000000001\n");
+    must(again = policy_parse("edited", edited.data, &error));
+    require(again->revoked_count == policy->revoked_count + 1 && policy_revokes(again, 1));
+    policy_free(again);
+    contents_free(&edited);
+}
+
 void fuzz_one(struct reader *input)
 {
     bool signs = take(input, 1) % 2;
@@ -69,8 +83,10 @@ void fuzz_one(struct reader *input)
     if (succeeds(policy = policy_parse("policy", text.data, &error))) {
         is_signed |= succeeds(policy_verify(policy, &text, &site.policy->owner, NOW, &error));
         compile(policy);
-        if (signs)
+        if (signs) {
+            revoke_sender(policy, text.data);
             sign(policy, text.data);
+        }
     }
     require(!is_signed || memcmp(text.data, site.text.data, site.text.size - SIGNATURE_LINE) == 0);
     policy_free(policy);
