@@ -162,7 +162,10 @@ static bool write_signed(const char *path, const char *text, const struct policy
     struct as_signature signature = key_sign(owner, AS_LABEL_POLICY, contents_span(&made));
     fprintf(out, VALUE_LINE "%s\n", HEX_OF(signature));
     ok = (fclose(out) == 0 || fail_errno(error, "cannot sign")) && ok;
-    ok = ok && file_write(path, MODE_PUBLIC, contents_span(&made), error);
+    /* A file that no part would load must not replace one that they do. */
+    struct policy *loaded = ok ? policy_parse(path, made.data, error) : NULL;
+    ok = loaded && file_write(path, MODE_PUBLIC, contents_span(&made), error);
+    policy_free(loaded);
     contents_free(&made);
     return ok;
 }

@@ -2,8 +2,10 @@
 #include <stdio.h>
 
 #include "lib/base/memory.h"
+#include "lib/base/hex.h"
 #include "lib/config/edit.h"
 #include "lib/config/values.h"
+#include "lib/policy/signature.h"
 #include "tests/unit/support/support.h"
 
 #define SITE "[site]\nname = a\n[protect web]\nprefix = 192.0.2.0/24\nrate = 1G\n"
@@ -190,9 +192,26 @@ TEST(damaged_text_is_read_or_refused_with_a_place)
     }
 }
 
+TEST(the_last_serial_is_not_signed_over)
+{
+    struct error error;
+    EVP_PKEY *owner = key_generate();
+    struct as_public_key key = key_public(owner);
+    char text[1024];
+    snprintf(text, sizeof text,
+             SITE "[verifier v]\naddress = ::1\nkey = %s\n[ca]\naddress = ::1\nkey = %s\n"
+                  "[signature]\nserial = 1000T\nexpires = 2030-01-31T12:00:00Z\nowner = %s\n"
+                  "value = %0128d\n",
+             HEX_OF(key), HEX_OF(key), HEX_OF(key), 0);
+    assert_refused(policy_sign("/dev/null", text, owner, &(struct keyring){0}, 1, &error),
+                   "'1000000000000001' is too large");
+    EVP_PKEY_free(owner);
+}
+
 RUN_TESTS(CASE(quantities_in_their_usual_spellings), CASE(addresses_in_their_usual_spellings),
           CASE(times_in_their_usual_spellings),
           CASE(an_edit_finds_its_section_however_that_is_written),
           CASE(case_spaces_quotes_and_comments_change_nothing),
           CASE(a_mistake_gets_its_line_and_cause),
-          CASE(damaged_text_is_read_or_refused_with_a_place))
+          CASE(damaged_text_is_read_or_refused_with_a_place),
+          CASE(the_last_serial_is_not_signed_over))
