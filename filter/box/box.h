@@ -20,6 +20,7 @@ struct box {
     struct carrier carrier;
     uint64_t reloads, failed_reloads;
     struct error reload_problem;           /* empty after a good one */
+    bool has_clock_problem;                /* as the log last said */
     uint64_t reported[1 << CONVICTS_LOG2]; /* the senders that the log has named */
 };
 

@@ -95,6 +95,24 @@ void crew_stop(struct crew *crew)
     free(crew->workers);
 }
 
+uint64_t crew_trusts_from(const struct crew *crew, uint64_t now_ms)
+{
+    return replay_usable_from(crew->replay,
+                              now_ms > crew->earliest_ms ? now_ms : crew->earliest_ms);
+}
+
+struct error crew_clock_problem(const struct crew *crew, uint64_t now_ms)
+{
+    struct error problem = {""};
+    uint64_t wait_ms = crew_trusts_from(crew, now_ms) - now_ms;
+    if (wait_ms > AS_WINDOW_MS + 2 * GENERATION_MS)
+        error_set(&problem,
+                  "the clock shows a time that the filter has been through, so it cannot tell a "
+                  "replay: every trailer is stale for %" PRIu64 " s",
+                  wait_ms / MS_PER_SECOND);
+    return problem;
+}
+
 static _Noreturn void give_up_on(size_t worker)
 {
     log_error("worker %zu is stuck; ending, so that the routes through this box are withdrawn",

@@ -27,6 +27,11 @@ bool crew_start(struct crew *crew, const struct ports *ports, struct error *erro
 /* Also after a failure. */
 void crew_stop(struct crew *crew);
 
+/* The first time from `now_ms` on at which a trailer can be valid. */
+uint64_t crew_trusts_from(const struct crew *crew, uint64_t now_ms);
+/* Empty, unless that is in the future for another reason than the start. */
+struct error crew_clock_problem(const struct crew *crew, uint64_t now_ms);
+
 /* Returns once every worker has seen the orders as they are now. */
 void crew_settle(struct crew *crew);
 /* Returns once no worker uses the last one. */

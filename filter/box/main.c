@@ -4,9 +4,18 @@
 
 #include "filter/box/box.h"
 #include "filter/box/warden.h"
+#include "lib/base/clock.h"
 #include "lib/base/log.h"
 #include "lib/daemon/daemon.h"
 #include "lib/daemon/metrics.h"
+
+static void watch_clock(struct box *box)
+{
+    struct error problem = crew_clock_problem(&box->crew, clock_unix_ms());
+    if (problem.text[0] && !box->has_clock_problem)
+        log_warning("%s", problem.text);
+    box->has_clock_problem = problem.text[0];
+}
 
 static void on_pulse(evutil_socket_t fd, short events, void *context)
 {
@@ -18,6 +27,7 @@ static void on_pulse(evutil_socket_t fd, short events, void *context)
     if (box->setup.follows_links)
         carrier_follow(&box->carrier, &box->ports);
     box_log_new_cheats(box);
+    watch_clock(box);
 }
 
 static void on_hangup(evutil_socket_t signal, short events, void *box)

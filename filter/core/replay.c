@@ -43,6 +43,7 @@ struct replay *replay_new(uint64_t rate, unsigned workers, bool resident, struct
     replay->size = size;
     replay->layout = (struct replay_layout){lines, line_count};
     replay->workers = workers;
+    pthread_mutex_init(&replay->lock, NULL);
     return replay;
 }
 
@@ -51,20 +52,64 @@ void replay_free(struct replay *replay)
     if (!replay)
         return;
     munmap(replay->layout.lines, replay->size);
+    pthread_mutex_destroy(&replay->lock);
     explicit_bzero(replay, sizeof *replay);
     free(replay);
 }
 
-enum as_verdict replay_take_lot(struct replay *replay, struct tally *tally,
+static bool is_held(const struct replay *replay, uint64_t number)
+{
+    return replay->generations[number % GENERATIONS] >> TAKEN_BITS == number;
+}
+
+static void spend(struct spent *spent, uint64_t state, uint64_t now)
+{
+    if (state)
+        spent_add(spent, (struct stretch){state >> TAKEN_BITS, (state >> TAKEN_BITS) + 1}, now);
+}
+
+/* False if it has had its turn. After the clock has stepped back, it takes a later one's place. */
+static bool start(struct replay *replay, struct replay_query query)
+{
+    pthread_mutex_lock(&replay->lock);
+    bool ok = is_held(replay, query.number);
+    if (!ok && spent_skip(&replay->spent, query.number) == query.number) {
+        /* Pairs with the load in replay_has_given_way(). */
+        uint64_t last =
+            atomic_exchange(&replay->generations[query.generation], query.number << TAKEN_BITS);
+        spend(&replay->spent, last, query.number);
+        ok = true;
+    }
+    pthread_mutex_unlock(&replay->lock);
+    return ok;
+}
+
+uint64_t replay_usable_from(struct replay *replay, uint64_t now_ms)
+{
+    uint64_t now = now_ms / GENERATION_MS;
+    pthread_mutex_lock(&replay->lock);
+    uint64_t usable = is_held(replay, now) ? now : spent_skip(&replay->spent, now);
+    pthread_mutex_unlock(&replay->lock);
+    return usable == now ? now_ms : usable * GENERATION_MS;
+}
+
+enum as_verdict replay_take_lot(struct replay *replay, struct replay_ledger *ledger,
                                 struct replay_query query)
 {
     _Atomic uint64_t *generation = &replay->generations[query.generation];
+    struct tally *tally = &ledger->tallies[query.generation];
+    if (ledger->spent[query.generation] == query.number + 1) /* no lock for each packet */
+        return AS_STALE;
+    if (replay_has_given_way(replay, query) && !start(replay, query)) {
+        ledger->spent[query.generation] = query.number + 1;
+        return AS_STALE;
+    }
     uint64_t lot = as_min(replay->capacity / 64 / replay->workers + 1, LARGEST_LOT);
     uint64_t state = atomic_load(generation), taken, end;
     do {
-        if (state >> TAKEN_BITS > query.number)
+        if (state >> TAKEN_BITS != query.number)
             return AS_STALE;
-        taken = state >> TAKEN_BITS == query.number ? state % (1 << TAKEN_BITS) : 0;
+        taken = state % (1 << TAKEN_BITS);
         if (taken == replay->capacity)
             return AS_OVERLOAD;
         end = as_min(taken + lot, replay->capacity);

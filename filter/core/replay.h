@@ -8,8 +8,10 @@
 
 #include <assayer/limits.h>
 #include <assayer/verdict.h>
+#include <pthread.h>
 #include <stdatomic.h>
 
+#include "filter/core/spent.h"
 #include "filter/mac/mac.h"
 
 enum {
@@ -42,9 +44,11 @@ struct replay {
     size_t size;
     uint32_t capacity; /* of each generation */
     uint32_t workers;
-    /* For each generation: its number, which is Unix milliseconds / GENERATION_MS and only rises;
-     * and in the low TAKEN_BITS, how much of its capacity the workers have taken. */
+    /* For each generation: its number, which is Unix milliseconds / GENERATION_MS and never comes
+     * twice; and in the low TAKEN_BITS, how much of its capacity the workers have taken. */
     _Alignas(64) _Atomic uint64_t generations[GENERATIONS];
+    pthread_mutex_t lock; /* over `spent`, and a change of a generation's number */
+    struct spent spent;
 };
 
 /* One worker's use of the memory. It takes capacity in lots, so as to share no counter. All zero
@@ -56,11 +60,15 @@ struct replay_ledger {
         uint32_t by_sender[1 << SENDER_BUCKETS_LOG2];
         uint32_t late_by_site[SITE_BUCKETS]; /* since the generation was half full */
     } tallies[GENERATIONS];
+    uint64_t spent[GENERATIONS]; /* one more than a number that it need not ask for again */
 };
 
 /* Sized for `rate` valid packets a second. `resident` takes all the memory now, in huge pages if it
  * can; otherwise pages come as they are touched. NULL on failure. */
 struct replay *replay_new(uint64_t rate, unsigned workers, bool resident, struct error *error);
 void replay_free(struct replay *replay);
+
+/* The first time from `now_ms` on that has not been used and forgotten. */
+uint64_t replay_usable_from(struct replay *replay, uint64_t now_ms);
 
 #endif

@@ -31,7 +31,7 @@ struct replay_quotas {
 struct replay_quotas replay_quotas_for(const struct replay *replay, size_t site_count);
 
 /* Starts the generation if this is its first packet. */
-enum as_verdict replay_take_lot(struct replay *replay, struct tally *tally,
+enum as_verdict replay_take_lot(struct replay *replay, struct replay_ledger *ledger,
                                 struct replay_query query);
 
 /* The hash's last word chooses the line, and five bits at a time of its other three the bits. */
@@ -70,12 +70,13 @@ AS_INLINE bool replay_set_bits(struct replay_line *line, uint32_t found, uint32_
 AS_INLINE bool replay_has_given_way(const struct replay *replay, struct replay_query query)
 {
     return atomic_load_explicit(&replay->generations[query.generation], memory_order_relaxed) >>
-           TAKEN_BITS > query.number;
+               TAKEN_BITS !=
+           query.number;
 }
 
 /* Two copies may reach two workers at once, so the line's last word is a lock. A worker starts a
  * generation before it writes a line of it. So the next holder sees that, and a worker that was
- * held up cannot wipe a later generation's line. */
+ * held up cannot wipe another generation's line. */
 AS_INLINE enum as_verdict replay_insert(const struct replay *replay, struct replay_query query,
                                         const hash_words *hash, bool is_shared)
 {
@@ -97,7 +98,7 @@ AS_INLINE enum as_verdict replay_insert(const struct replay *replay, struct repl
 }
 
 /* Records an authentic packet. Returns AS_VALID, AS_OVERLOAD or AS_REPLAYED; or AS_STALE, if the
- * memory of its time has given way to a later one, as happens after the clock steps back.
+ * memory of its time has given way to another, as happens after the clock steps back.
  * `is_shared`, whether there are several workers, is an argument so that it can be a constant. */
 AS_INLINE enum as_verdict replay_record(struct replay *replay, struct replay_ledger *ledger,
                                         struct replay_quotas quotas, struct replay_query query,
@@ -108,7 +109,7 @@ AS_INLINE enum as_verdict replay_record(struct replay *replay, struct replay_led
     KEEP_IN_REGISTER(tally);
     enum as_verdict verdict;
     if (__builtin_expect(tally->number != query.number || tally->next == tally->end, 0) &&
-        (verdict = replay_take_lot(replay, tally, query)) != AS_VALID)
+        (verdict = replay_take_lot(replay, ledger, query)) != AS_VALID)
         return verdict;
     uint32_t *from_sender =
         &tally->by_sender[sender * replay->multiplier >> (64 - SENDER_BUCKETS_LOG2)];

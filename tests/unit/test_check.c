@@ -307,6 +307,25 @@ TEST(a_clock_that_steps_back_revives_nothing)
     assert_verdict(check_at(frame_of(&frame), NOW_MS), "stale");
 }
 
+TEST(a_clock_that_was_an_hour_ahead_costs_only_the_times_that_were_used)
+{
+    static struct test_frame store[2][3 * GENERATIONS];
+    const uint64_t ahead_ms = 3600000, lasted_ms = AS_COUNT(store[0]) * GENERATION_MS;
+    for (size_t part = 0; part < 2; part++) {
+        for (size_t i = 0; i < AS_COUNT(store[0]); i++) {
+            uint64_t now_ms = NOW_MS - part * ahead_ms + i * GENERATION_MS;
+            assert_verdict(check_at(annotated(&store[part][i], CLAIM(.time_ms = now_ms)), now_ms),
+                           "valid");
+            assert_verdict(check_at(frame_of(&store[part][i]), now_ms), "replayed");
+        }
+    }
+    for (size_t i = 0; i < AS_COUNT(store[0]); i++)
+        assert_verdict(check_at(frame_of(&store[0][i]), NOW_MS + i * GENERATION_MS), "stale");
+    assert_in_range(replay_usable_from(checker.replay, NOW_MS), NOW_MS + lasted_ms - GENERATION_MS,
+                    NOW_MS + lasted_ms);
+    assert_verdict(outcome_of(CLAIM(.time_ms = NOW_MS + lasted_ms), NOW_MS + lasted_ms), "valid");
+}
+
 static size_t valid_among(size_t count, struct claim claim)
 {
     size_t valid = 0;
@@ -446,6 +465,7 @@ RUN_TESTS(CASE(the_first_failing_check_gives_the_verdict),
           CASE(the_way_to_the_verifier_and_neighbour_discovery_have_queues),
           CASE(a_burst_keeps_its_order_and_a_forgery_uses_up_no_nonce),
           CASE(no_rotation_forgets_a_packet), CASE(a_clock_that_steps_back_revives_nothing),
+          CASE(a_clock_that_was_an_hour_ahead_costs_only_the_times_that_were_used),
           CASE(a_full_generation_says_so_and_starts_empty_next_time),
           CASE(one_stolen_key_leaves_room_for_others),
           CASE(one_site_cannot_fill_the_memory_for_another),

@@ -101,6 +101,23 @@ TEST(a_worker_that_was_held_up_wipes_nothing_and_either_may_take_all_the_room)
     replay_free(replay);
 }
 
-RUN_TESTS(CASE(false_replays_are_rare_up_to_the_configured_load_at_under_8_bytes_a_packet),
+TEST(however_many_runs_there_are_none_is_lost_and_the_present_stays_free)
+{
+    static struct stretch added[20 * SPENT_RUNS];
+    static struct spent spent;
+    const uint64_t now = 1000000;
+    for (size_t i = 0; i < AS_COUNT(added); i++) {
+        uint64_t first = chance(now - 100) + (i % 2 ? now + 100 : 0);
+        added[i] = (struct stretch){first, first + 1 + chance(50)};
+        spent_add(&spent, added[i], now);
+        assert_in_range(spent.count, 1, SPENT_RUNS);
+        assert_int_equal(spent_skip(&spent, now), now);
+    }
+    for (size_t i = 0; i < AS_COUNT(added); i++)
+        assert_true(spent_skip(&spent, added[i].first) >= added[i].end);
+}
+
+RUN_TESTS(CASE(however_many_runs_there_are_none_is_lost_and_the_present_stays_free),
+          CASE(false_replays_are_rare_up_to_the_configured_load_at_under_8_bytes_a_packet),
           CASE(of_two_copies_at_two_workers_at_once_only_one_is_valid),
           CASE(a_worker_that_was_held_up_wipes_nothing_and_either_may_take_all_the_room))
