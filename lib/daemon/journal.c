@@ -2,6 +2,10 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "lib/base/file.h"
 #include "lib/base/log.h"
@@ -12,9 +16,9 @@ bool journal_open(struct journal *journal, const char *path, struct error *error
     *journal = (struct journal){0};
     if (!*path)
         return true;
-    int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, MODE_SECRET);
-    journal->file = fd >= 0 ? fdopen(fd, "a") : NULL;
-    return journal->file || fail_errno(error, "cannot open %s", path);
+    journal->fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, MODE_SECRET);
+    journal->lines = journal->fd >= 0 ? open_memstream(&journal->text, &journal->size) : NULL;
+    return journal->lines || fail_errno(error, "cannot open %s", path);
 }
 
 static void log_words(const struct decision *decision)
@@ -33,7 +37,7 @@ static void log_words(const struct decision *decision)
 /* Only the reason can hold what JSON must escape. */
 void journal_write(struct journal *journal, uint64_t now_ms, const struct decision *decision)
 {
-    FILE *file = journal->file;
+    FILE *file = journal->lines;
     if (!file) {
         log_words(decision);
         return;
@@ -55,20 +59,41 @@ void journal_write(struct journal *journal, uint64_t now_ms, const struct decisi
     fputs("}\n", file);
 }
 
+/* Or the next line that has room would go on from it, and be lost too. */
+static bool take_back_half_line(const struct journal *journal, size_t written)
+{
+    const char *last = memrchr(journal->text, '\n', written);
+    off_t half = journal->text + written - (last ? last + 1 : journal->text);
+    struct stat status;
+    return half == 0 ||
+           (fstat(journal->fd, &status) == 0 && ftruncate(journal->fd, status.st_size - half) == 0);
+}
+
 /* A full disk does not stop the service. */
 void journal_flush(struct journal *journal)
 {
-    if (!journal->file || (fflush(journal->file) == 0 && !ferror(journal->file)))
+    if (!journal->lines || fflush(journal->lines) != 0 || journal->size == 0)
         return;
-    struct error error;
-    error_set_errno(&error, "cannot write the audit log");
-    if (journal->failures++ == 0)
-        log_error("%s", error.text);
-    clearerr(journal->file);
+    size_t written = 0;
+    for (ssize_t more; written < journal->size; written += (size_t)more)
+        if ((more = write(journal->fd, journal->text + written, journal->size - written)) <= 0)
+            break;
+    if (written < journal->size) {
+        struct error error;
+        error_set_errno(&error, "cannot write the audit log");
+        bool is_whole = take_back_half_line(journal, written);
+        if (journal->failures++ == 0)
+            log_error("%s%s", error.text, is_whole ? "" : "; its last line is cut short");
+    }
+    rewind(journal->lines);
 }
 
 void journal_close(struct journal *journal)
 {
-    if (journal->file)
-        fclose(journal->file);
+    if (!journal->lines)
+        return;
+    journal_flush(journal);
+    fclose(journal->lines);
+    free(journal->text);
+    close(journal->fd);
 }

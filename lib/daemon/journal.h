@@ -18,11 +18,15 @@ struct decision {
 
 /* All zero, it logs words to standard error. With a file, a line of JSON for each goes there. */
 struct journal {
-    FILE *file;
+    FILE *lines; /* in memory until the flush, so that a write is of whole lines */
+    char *text;
+    size_t size;
+    int fd;
     uint64_t failures; /* to write */
 };
 
-/* An empty path opens nothing. The file is only appended to. */
+/* An empty path opens nothing. The file is only appended to. The journal must then stay where it
+ * is in memory. */
 bool journal_open(struct journal *journal, const char *path, struct error *error);
 void journal_write(struct journal *journal, uint64_t now_ms, const struct decision *decision);
 /* Before the answers go out. */

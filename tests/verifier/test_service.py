@@ -17,6 +17,7 @@ from lab.load import request
 from lab.network import SERVER, VERIFIER
 from lab.processes import run, wait_until
 from lab.site import ASSAYER
+from lab.soak.disk import Disk
 
 
 def test_replicas_behind_dns_and_tokens_that_outlive_them_all(site, own_etc):
@@ -127,6 +128,21 @@ def test_metrics_and_the_audit_log(site):
     site.configure("verifier", "audit", "/dev/full")
     site.start("verifier")
     assert is_sender(outcome(site)) and scrape(site, 9001)["assayer_audit_failures_total"] == 1
+
+
+def test_a_full_disk_leaves_no_half_line_in_the_audit_log(site):
+    disk = Disk(site.scratch / "disk")
+    site.configure("verifier", "audit", disk.folder / "verifier.audit")
+    site.start("ca")
+    verifier = site.start("verifier")
+    with disk.full():
+        assert is_sender(outcome(site))
+        assert "cannot write the audit log: No space left" in verifier.output()
+    assert is_sender(outcome(site))
+    padding, issued = audit(disk.folder / "verifier.audit")
+    assert (padding, issued["decision"]) == ({}, "issued")
+    site.stop("verifier")
+    run("umount", "--no-mtab", disk.folder)
 
 
 def test_a_stream_that_is_too_long_or_out_of_turn_is_closed(site):

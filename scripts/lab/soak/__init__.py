@@ -1,0 +1,1 @@
+"""The soak: the whole system under a flood, from one mishap to the next."""
