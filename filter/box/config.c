@@ -33,6 +33,8 @@ static bool close_filter(void *target, struct error *error)
     struct box_setup *setup = &config->setup;
     if (strcmp(setup->outside, setup->inside) == 0)
         return fail(error, "outside and inside must be two ports");
+    if (!setup->history[0])
+        snprintf(setup->history, sizeof setup->history, "%s.history", setup->control);
     if (setup->workers == UINT64_MAX)
         setup->workers = setup->cpus.count ? setup->cpus.count : 1;
     if (setup->cpus.count && setup->cpus.count != setup->workers)
@@ -65,6 +67,7 @@ static const struct setting filter_settings[] = {
     {"outside", value_text, AT(setup.outside), .flags = REQUIRED},
     {"inside", value_text, AT(setup.inside), .flags = REQUIRED},
     {"control", value_text, AT(setup.control), .flags = REQUIRED | PATH},
+    {"history", value_text, AT(setup.history), .flags = PATH},
     {"priority", value_flag, AT(priority), .flags = 0},
     {"replay-rate", value_count, AT(setup.replay_rate), .flags = 0},
     {"queue-packets", value_count, AT(setup.queue_packets), .flags = 0},
@@ -209,6 +212,7 @@ size_t box_setup_differences(const struct box_setup *a, const struct box_setup *
         {"outside", !strcmp(a->outside, b->outside)},
         {"inside", !strcmp(a->inside, b->inside)},
         {"control", !strcmp(a->control, b->control)},
+        {"history", !strcmp(a->history, b->history)},
         {"replay-rate", a->replay_rate == b->replay_rate},
         {"queue-packets", a->queue_packets == b->queue_packets},
         {"engine", a->engine == b->engine},

@@ -7,12 +7,13 @@
 #include "lib/daemon/site.h"
 
 enum {
-    BOX_SETUP_KEYS = 14,
+    BOX_SETUP_KEYS = 15,
 };
 
 /* What a reload cannot change. */
 struct box_setup {
     char outside[PATH_MAX], inside[PATH_MAX], eal[PATH_MAX], control[PATH_MAX];
+    char history[PATH_MAX];
     char user[AS_MAX_NAME];
     struct endpoint metrics; /* port 0: none */
     const struct mac_engine *engine;

@@ -44,6 +44,7 @@ bool crew_prepare(struct crew *crew, const struct box_setup *setup, struct regim
 {
     crew->orders.regime = regime;
     crew->orders.polls = setup->polls;
+    crew->history.fd = -1;
     crew->audit = audit_new();
     crew->workers = must_allocate_aligned(crew->count * sizeof *crew->workers);
     if (!(crew->replay = replay_new(setup->replay_rate, (unsigned)crew->count, true, error)))
@@ -59,6 +60,14 @@ bool crew_prepare(struct crew *crew, const struct box_setup *setup, struct regim
     return true;
 }
 
+void crew_recall(struct crew *crew, const struct box_setup *setup)
+{
+    uint64_t now_ms = clock_unix_ms();
+    if (!history_open(&crew->history, setup->history, crew->replay, now_ms))
+        crew->earliest_ms = now_ms + AS_WINDOW_MS;
+    history_keep(&crew->history, crew->replay, now_ms);
+}
+
 /* The calling thread keeps off their CPUs, if that leaves it any. */
 bool crew_start(struct crew *crew, const struct ports *ports, struct error *error)
 {
@@ -66,7 +75,6 @@ bool crew_start(struct crew *crew, const struct ports *ports, struct error *erro
     sched_getaffinity(0, sizeof spare, &spare);
     crew->orders.outside = ports->devices[0].port;
     crew->orders.inside = ports->devices[1].port;
-    crew->earliest_ms = clock_unix_ms() + AS_WINDOW_MS;
     for (; crew->running < crew->count; crew->running++) {
         struct worker *worker = &crew->workers[crew->running];
         worker->checker.earliest_ms = crew->earliest_ms;
@@ -90,6 +98,7 @@ void crew_stop(struct crew *crew)
         pthread_join(crew->workers[i].thread, NULL);
     for (size_t i = 0; i < crew->count; i++)
         mac_free(&crew->workers[i].checker.mac);
+    history_close(&crew->history);
     replay_free(crew->replay);
     free(crew->audit);
     free(crew->workers);

@@ -2,13 +2,15 @@
 #ifndef FILTER_BOX_CREW_H
 #define FILTER_BOX_CREW_H
 
+#include "filter/box/history.h"
 #include "filter/box/worker.h"
 
 struct crew {
     struct orders orders;
     struct replay *replay;
     struct audit *audit;
-    uint64_t earliest_ms; /* before this, every trailer is stale */
+    struct history history;
+    uint64_t earliest_ms; /* before this, every trailer is stale; 0 if there was a history */
     struct worker *workers;
     size_t count, running;
     int cpus[MAX_QUEUES];
@@ -23,6 +25,8 @@ bool crew_choose_cpus(struct crew *crew, const struct box_setup *setup, struct e
 /* Then takes all the memory that they will need. */
 bool crew_prepare(struct crew *crew, const struct box_setup *setup, struct regime *regime,
                   struct error *error);
+/* Just before the start, while the process may still open files. */
+void crew_recall(struct crew *crew, const struct box_setup *setup);
 bool crew_start(struct crew *crew, const struct ports *ports, struct error *error);
 /* Also after a failure. */
 void crew_stop(struct crew *crew);

@@ -11,7 +11,9 @@
 
 static void watch_clock(struct box *box)
 {
-    struct error problem = crew_clock_problem(&box->crew, clock_unix_ms());
+    uint64_t now_ms = clock_unix_ms();
+    history_keep(&box->crew.history, box->crew.replay, now_ms);
+    struct error problem = crew_clock_problem(&box->crew, now_ms);
     if (problem.text[0] && !box->has_clock_problem)
         log_warning("%s", problem.text);
     box->has_clock_problem = problem.text[0];
@@ -70,6 +72,7 @@ static bool check_set_up(struct box *box, struct error *error)
 static bool forward(struct box *box, struct event_base *loop, struct error *error)
 {
     const struct box_setup *setup = &box->setup;
+    crew_recall(&box->crew, setup);
     if (!daemon_drop_privileges(setup->user, 0, error) ||
         !crew_start(&box->crew, &box->ports, error))
         return false;

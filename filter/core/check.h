@@ -19,8 +19,8 @@ struct checker {
     struct audit *audit;
     struct mac mac;
     enum link_type link;
-    /* Earlier times are stale. A live filter sets this to its start plus the window, since it
-     * cannot know what it passed before a restart. */
+    /* Earlier times are stale. A live filter that does not know what it passed before a restart
+     * sets this to its start plus the window. */
     uint64_t earliest_ms;
     struct replay_ledger ledger;
 };

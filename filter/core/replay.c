@@ -93,6 +93,19 @@ uint64_t replay_usable_from(struct replay *replay, uint64_t now_ms)
     return usable == now ? now_ms : usable * GENERATION_MS;
 }
 
+struct spent replay_used(struct replay *replay, uint64_t now_ms)
+{
+    uint64_t states[GENERATIONS];
+    pthread_mutex_lock(&replay->lock);
+    struct spent used = replay->spent;
+    for (size_t i = 0; i < GENERATIONS; i++)
+        states[i] = replay->generations[i];
+    pthread_mutex_unlock(&replay->lock);
+    for (size_t i = 0; i < GENERATIONS; i++)
+        spend(&used, states[i], now_ms / GENERATION_MS);
+    return used;
+}
+
 enum as_verdict replay_take_lot(struct replay *replay, struct replay_ledger *ledger,
                                 struct replay_query query)
 {

@@ -70,5 +70,7 @@ void replay_free(struct replay *replay);
 
 /* The first time from `now_ms` on that has not been used and forgotten. */
 uint64_t replay_usable_from(struct replay *replay, uint64_t now_ms);
+/* What would be spent if it forgot everything now. */
+struct spent replay_used(struct replay *replay, uint64_t now_ms);
 
 #endif

@@ -32,7 +32,7 @@ class Wire:
         self.config, self.socket = self.folder / "filter.conf", self.folder / "filter.sock"
         self.settings = {"outside": "outside", "inside": "inside", "control": self.socket,
                          "replay-rate": "500k", "queue-packets": "8k"}
-        self.daemon = None
+        self.command, self.daemon = [BIN / "assayer-filter"], None
         self.near, self.far = self._open("near"), self._open("far")
         self.arrived = []
         threading.Thread(target=self._listen, daemon=True).start()
@@ -71,8 +71,7 @@ class Wire:
 
     def start(self, warm=True, **settings):
         self.configure(**settings)
-        self.daemon = self.box.start(self.folder / "log", BIN / "assayer-filter", "--config",
-                                     self.config)
+        self.daemon = self.box.start(self.folder / "log", *self.command, "--config", self.config)
         self.daemon.wait_for_line(": ready")
         if warm:
             wait_until(lambda: self.status()["state"] == "running", "the end of its start")
