@@ -44,17 +44,19 @@ void alarm_ring(const struct alarm *alarm)
 
 enum waking alarm_sleep(struct alarm *alarm, uint64_t until_ms, int watched)
 {
-    struct itimerspec due = {.it_value = {(time_t)(until_ms / MS_PER_SECOND),
-                                          (long)(until_ms % MS_PER_SECOND * NS_PER_MS)}};
     struct pollfd sources[] = {{watched, 0, 0},
                                {alarm->bell, POLLIN, 0},
                                {alarm->timer, POLLIN, 0},
                                {alarm->clock_watch, POLLIN, 0}};
     for (;;) {
+        /* Relative, since libfaketime shifts every absolute time, on whichever clock. */
+        uint64_t left_ms = until_ms - as_min(clock_steady_ms(), until_ms);
+        struct itimerspec due = {.it_value = {(time_t)(left_ms / MS_PER_SECOND),
+                                              (long)(left_ms % MS_PER_SECOND * NS_PER_MS)}};
         /* The kernel cancels this timer whenever it sets the clock, as it does on waking. */
         timerfd_settime(alarm->clock_watch, TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET,
                         &(struct itimerspec){0}, NULL);
-        timerfd_settime(alarm->timer, TFD_TIMER_ABSTIME, &due, NULL);
+        timerfd_settime(alarm->timer, 0, &due, NULL);
         if (suspended_ms() > alarm->suspended_ms + LEAST_SUSPEND_MS) {
             alarm->suspended_ms = suspended_ms();
             return WOKE_FROM_SUSPEND;
