@@ -13,6 +13,8 @@ enum {
     BEING_WRITTEN = 1,
 };
 
+/* A line's words 7 to 14. Word 15 may be a lock, at which other workers are trying. */
+typedef replay_half replay_upper __attribute__((aligned(4)));
 typedef uint32_t hash_words __attribute__((vector_size(16)));
 typedef uint64_t hash_pair __attribute__((vector_size(16)));
 typedef uint64_t half_words __attribute__((vector_size(32)));
@@ -47,19 +49,20 @@ AS_INLINE bool replay_set_bits(struct replay_line *line, uint32_t found, uint32_
                                const hash_words *hash)
 {
     const replay_half low_shifts = {27, 27, 22, 22, 17, 17, 12, 12};
-    const replay_half high_shifts = {7, 7, 27, 22, 17, 12, 7, 0};
-    const replay_half ones = {1, 1, 1, 1, 1, 1, 1, 1}, ones_but_last = {1, 1, 1, 1, 1, 1, 1, 0};
+    const replay_half high_shifts = {0, 7, 7, 27, 22, 17, 12, 7};
+    const replay_half ones = {1, 1, 1, 1, 1, 1, 1, 1}, ones_but_first = {0, 1, 1, 1, 1, 1, 1, 1};
     const uint64_t *pair = (const uint64_t *)hash;
     replay_half first = (replay_half)(half_words){pair[0], pair[0], pair[0], pair[0]};
     replay_half third = ones * (*hash)[2];
     replay_half low = ones << (first << low_shifts >> 27);
-    replay_half high = __builtin_shufflevector(first, third, 0, 1, 10, 11, 12, 13, 14, 15);
-    high = ones_but_last << (high << high_shifts >> 27);
+    replay_half high = __builtin_shufflevector(first, third, 0, 1, 2, 11, 12, 13, 14, 15);
+    high = ones_but_first << (high << high_shifts >> 27);
 
     replay_half keep = (replay_half)(ones * found == ones * mark);
-    replay_half old_low = line->low & keep, old_high = line->high & (keep | (ones_but_last - 1));
-    line->low = old_low | low;
-    line->high = old_high | high;
+    replay_upper *upper = (replay_upper *)((uint32_t *)&line->high - 1);
+    replay_half old_low = line->low & keep, old_high = *upper & keep;
+    *upper = old_high | high;
+    line->low = old_low | low; /* last, since both have word 7 */
     half_words unset = (half_words)((low & ~old_low) | (high & ~old_high));
     hash_pair either =
         __builtin_shufflevector(unset, unset, 0, 1) | __builtin_shufflevector(unset, unset, 2, 3);
