@@ -1,0 +1,55 @@
+"""What the daemons and their helper processes hold."""
+
+import re
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..processes import Daemon
+
+SLACK_KB = 64  # a deeper stack, and a heap that is cut up differently
+LOOKS, LOOK_SECONDS = 10, 0.1
+
+
+@dataclass
+class Holding:
+    pid: int
+    kilobytes: int
+    descriptors: int
+    threads: int
+
+    def exceeds(self, earlier: "Holding") -> bool:
+        return (self.kilobytes > earlier.kilobytes + SLACK_KB
+                or self.descriptors > earlier.descriptors or self.threads > earlier.threads)
+
+
+def kilobytes_of(process: Path) -> int:
+    """Resident and anonymous, but for the program's static data. That cannot leak, and the agent's
+    table of flows is there, whose pages become resident only as connections reach them."""
+    program, total, last_name = str((process / "exe").readlink()), 0, ""
+    for name, size in re.findall(r"(?ms)^\w+-\w+ \S+ \S+ \S+ \d+ *(.*?)$.*?^Anonymous: +(\d+)",
+                                 (process / "smaps").read_text()):
+        total += int(size) if (name or last_name) != program else 0
+        last_name = name
+    return total
+
+
+def look_at(process: Path) -> Holding:
+    return Holding(int(process.name), kilobytes_of(process), len(list((process / "fd").iterdir())),
+                   len(list((process / "task").iterdir())))
+
+
+def holdings(daemons: list[Daemon]) -> dict[str, Holding]:
+    """The least of several looks, since work in progress holds more for a moment."""
+    processes = [process for daemon in daemons for process in daemon.family()]
+    looks: dict[str, list[Holding]] = {}
+    for _ in range(LOOKS):
+        for process in processes:
+            with suppress(OSError):  # it has ended, and will be missed
+                look = look_at(process)
+                looks.setdefault((process / "comm").read_text().strip(), []).append(look)
+        time.sleep(LOOK_SECONDS)
+    return {name: Holding(some[0].pid, min(look.kilobytes for look in some),
+                          min(look.descriptors for look in some),
+                          min(look.threads for look in some)) for name, some in looks.items()}

@@ -1,0 +1,78 @@
+"""Watches the link behind the filter for a trailer that gets priority twice, and sends copies of
+those that have had it. The policy marks its classes with DSCP, so the filter's word is not needed.
+"""
+
+import socket
+import struct
+import threading
+from collections import Counter, deque
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ..network import ISP_LINK_ADDRESS, Network
+from .clocks import Clock
+
+PRIORITY_DSCP = 46
+TRAILER_SIZE = 44
+MOST_COPIES = 200  # at a time
+EVERY_PROTOCOL, SO_RCVBUFFORCE, SOL_PACKET, PACKET_STATISTICS = 3, 33, 263, 6
+
+
+@dataclass
+class Copy:
+    frame: bytes
+    passed: float  # by the filter's clock
+
+
+def dscp_of(frame: bytes) -> int:
+    if frame[12:14] == b"\x08\x00":
+        return frame[15] >> 2
+    return int.from_bytes(frame[14:16], "big") >> 6 & 63 if frame[12:14] == b"\x86\xdd" else 0
+
+
+class Replays:
+    def __init__(self, network: Network, clock: Clock) -> None:
+        self.clock = clock
+        self.seen: set[bytes] = set()  # sender, time and nonce
+        self.accepted = 0
+        self.offered: Counter[str] = Counter()
+        self.recent: deque[Copy] = deque(maxlen=20 * MOST_COPIES)
+        with network.site.inside():
+            self.tap = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0)
+            self.tap.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 1 << 26)
+            self.tap.bind(("to-filter", EVERY_PROTOCOL))
+        self.tap.settimeout(0.2)
+        with network.attacker.inside():
+            self.out = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0)
+            self.out.bind(("eth0", 0))
+            self.link = bytes.fromhex(ISP_LINK_ADDRESS.replace(":", "")) + self.out.getsockname()[4]
+
+    def watch(self, ending: threading.Event) -> None:
+        while not ending.is_set():
+            with suppress(TimeoutError):
+                self._note(self.tap.recv(2048))
+
+    def _note(self, frame: bytes) -> None:
+        trailer = frame[-TRAILER_SIZE:]
+        if dscp_of(frame) != PRIORITY_DSCP or trailer[35:40] != b"ASSAY":
+            return
+        if trailer[8:24] in self.seen:
+            self.accepted += 1
+        else:
+            self.seen.add(trailer[8:24])
+            self.recent.append(Copy(frame, self.clock.now()))
+
+    def unwatched(self) -> int:
+        """Frames that came too fast to be looked at."""
+        counts = self.tap.getsockopt(SOL_PACKET, PACKET_STATISTICS, 8)
+        return int(struct.unpack("II", counts)[1])
+
+    def latest(self) -> list[Copy]:
+        """Of about the last second in which any had priority."""
+        copies = list(self.recent)[-MOST_COPIES:]
+        return [copy for copy in copies if abs(copy.passed - copies[-1].passed) < 1]
+
+    def offer(self, occasion: str, copies: list[Copy]) -> None:
+        for copy in copies:
+            self.out.send(self.link + copy.frame[len(self.link):])
+        self.offered[occasion] += len(copies)
