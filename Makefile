@@ -54,8 +54,8 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(filter tests/unit/tes
 all: $(PROGRAMS) $(LAB_TOOLS) $(BUILD)/minivisor/lines
 	@:
 
-include minivisor/build.mk tests/minivisor/build.mk tests/fuzz/build.mk
-include system/install.mk
+include minivisor/build.mk system/install.mk
+include tests/minivisor/build.mk tests/fuzz/build.mk tests/package/build.mk
 
 $(BUILD)/bin/assayer:          $(call objects,$(filter cli/%,$(HOST_C)))
 $(BUILD)/bin/assayer-agent:    $(call objects,agent/main.c)

@@ -5,7 +5,8 @@
 #include "filter/core/peering.h"
 #include "filter/core/replay_record.h"
 
-#ifdef __x86_64__
+/* The choice is made before ThreadSanitizer has started, which it does not survive. */
+#if defined __x86_64__ && !defined __SANITIZE_THREAD__
 #define WITH_AVX2_TOO __attribute__((target_clones("arch=x86-64-v3", "default")))
 #else
 #define WITH_AVX2_TOO

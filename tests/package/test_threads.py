@@ -1,0 +1,124 @@
+"""The filter and the agent at work under ThreadSanitizer, which must have nothing to report."""
+
+import json
+import os
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from lab.load import request
+from lab.network import SERVER, VERIFIER
+from lab.processes import BIN, ROOT, run, wait_until
+from lab.site import ASSAYER
+
+ROUNDS = 10
+
+
+@pytest.fixture
+def watched(site):
+    for name in ("filter", "agent"):
+        site.commands[name] = [ROOT / f"build/tsan/bin/assayer-{name}"]
+    return site
+
+
+def ask(site, daemon, *words):
+    return site.host_of(daemon).run(ASSAYER, *words, "--socket", site.folder / f"{daemon}.sock")
+
+
+def ends_with_no_report(site, name):
+    daemon = site.daemons[name]
+    status = site.stop(name)
+    assert status == 0 and "ThreadSanitizer" not in daemon.output(), daemon.output()
+
+
+@contextmanager
+def meanwhile(*actions):
+    """Repeats each in a thread of its own."""
+    ending = threading.Event()
+
+    def repeat(action):
+        while not ending.wait(0.02):
+            action()
+
+    with ThreadPoolExecutor(len(actions)) as pool:
+        jobs = [pool.submit(repeat, action) for action in actions]
+        try:
+            yield
+        finally:
+            ending.set()
+    for job in jobs:
+        job.result()
+
+
+def test_the_filters_workers_and_its_control_thread(watched):
+    site = watched
+    site.edit_policy("rate = 20 Mbit/s", "rate = 2 Mbit/s\ndscp = modest:46")
+    for key, value in {"workers": 2, "metrics": "127.0.0.1:9100", "peers": "192.0.2.1"}.items():
+        site.configure("filter", key, value)
+    site.start("filter")
+    site.wait_for_filter()
+    site.daemons["gen"] = site.network.isp.start(
+        site.scratch / "gen.log", ASSAYER, "gen", "--keys", site.folder / "verifier.keys",
+        "--target", "198.51.100.64/26", "--port", "edge", "--rate", "8k", "--count", "500k",
+        "--for", "60s", "--senders", "4", "--claim", "10",
+        "--mix", "valid=5,forged=1,replayed=3,legacy=1")
+
+    def has_done_everything():
+        site.edit_policy("[protect main]", f"[protect z{os.urandom(4).hex()}]\n"
+                         f"prefix = fd00:{os.urandom(2).hex()}:{os.urandom(2).hex()}::/48\n"
+                         "rate = 1M\n[protect main]")
+        for words in (["reload"], ["drain"], ["drain", "--undo"]):
+            ask(site, "filter", *words)
+        status, zone = site.status("filter"), site.zone()
+        return (status["reloads"] >= ROUNDS and status["cheats"] and zone["verdicts"]["replayed"]
+                and zone["queues"]["legacy"]["dropped"]
+                and all(worker["received"] > 1000 for worker in status["workers"]))
+
+    with meanwhile(lambda: ask(site, "filter", "sample", "--count", "50"),
+                   lambda: site.network.filter.run("curl", "--disable", "--fail", "--noproxy", "*",
+                                                   "http://127.0.0.1:9100/metrics")):
+        wait_until(has_done_everything, "reloads, a cheat, replays and a full queue")
+    ends_with_no_report(site, "filter")
+
+
+def test_the_agents_renewers_and_its_main_thread(watched):
+    site, other = watched, watched.scratch / "other"
+    site.network.bypass_filter()
+    run(ASSAYER, "init", other, "--name", "other", "--prefix", "192.0.2.0/24", "--rate", "1G",
+        "--verifier", f"{VERIFIER}:7480", "--ca", f"{VERIFIER}:7481", "--ek-roots",
+        site.maker.roots())
+    site.configure("verifier", "token-lifetime", "1 s")
+    site.configure("ca", "certificate-lifetime", "2 s")
+    site.configure("agent", "sites", "joined")
+    for name in ("ca", "verifier"):
+        site.start(name)
+        site.daemons[f"other-{name}"] = site.network.verifier.start(
+            other / f"{name}.log", BIN / f"assayer-{name}", "--config", other / f"{name}.conf")
+        site.daemons[f"other-{name}"].wait_for_line(": ready")
+    site.strip("install")
+    agent = site.start("agent")
+    site.wait_for_token()
+    [_, sandbox] = agent.family()
+
+    def upload():
+        for address in SERVER:
+            assert request(site.network.client, site.web, address, os.urandom(50_000), 20).intact
+
+    def reload():
+        site.edit_policy("[ca]", "[ca]")
+        ask(site, "agent", "reload")
+
+    def has_done_everything():
+        ask(site, "agent", "join", f"{VERIFIER}:7480")
+        ask(site, "agent", "leave", "other")
+        return site.agent()["tokens"] >= 6 and site.status("ca")["sites"]["lab"]["certified"] >= 2
+
+    with meanwhile(upload, reload, site.agent):
+        wait_until(lambda: site.agent()["packets"]["annotated"], "trailers")
+        os.kill(int(sandbox.name), signal.SIGKILL)
+        wait_until(has_done_everything, "renewals and enrolments")
+    assert json.loads(site.strip("status", "--json"))["tcp-stripped"] > 100
+    ends_with_no_report(site, "agent")
