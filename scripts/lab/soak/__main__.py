@@ -100,7 +100,11 @@ class Soak:
 
 def judge(soak: Soak) -> int:
     try:
-        soak.run()
+        try:
+            soak.run()
+        except (LabError, OSError):
+            soak.stage.check()  # it may have been for a daemon that crashed
+            raise
         complaints = shortfalls(soak.record)
     except Broken as broken:
         complaints = [str(broken)]

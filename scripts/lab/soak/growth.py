@@ -8,7 +8,9 @@ from pathlib import Path
 
 from ..processes import Daemon
 
-SLACK_KB = 64  # a deeper stack, and a heap that is cut up differently
+SLACK_KB = 32  # a deeper stack, and a heap that is cut up differently
+# The C library's cache of freed blocks fills slowly, and until it is full looks like a leak.
+NO_CACHE = ("env", "GLIBC_TUNABLES=glibc.malloc.tcache_count=0")
 LOOKS, LOOK_SECONDS = 10, 0.1
 
 
@@ -35,6 +37,12 @@ def kilobytes_of(process: Path) -> int:
     return total
 
 
+def name_of(process: Path) -> str:
+    """The kernel cuts a name short, and a helper has its daemon's program."""
+    name, program = (process / "comm").read_text().strip(), (process / "exe").readlink().name
+    return program if program.startswith(name) else name
+
+
 def look_at(process: Path) -> Holding:
     return Holding(int(process.name), kilobytes_of(process), len(list((process / "fd").iterdir())),
                    len(list((process / "task").iterdir())))
@@ -48,7 +56,7 @@ def holdings(daemons: list[Daemon]) -> dict[str, Holding]:
         for process in processes:
             with suppress(OSError):  # it has ended, and will be missed
                 look = look_at(process)
-                looks.setdefault((process / "comm").read_text().strip(), []).append(look)
+                looks.setdefault(name_of(process), []).append(look)
         time.sleep(LOOK_SECONDS)
     return {name: Holding(some[0].pid, min(look.kilobytes for look in some),
                           min(look.descriptors for look in some),

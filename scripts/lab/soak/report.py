@@ -46,8 +46,8 @@ def print_tables(stage: Stage, record: Record) -> None:
           ("seen with priority again", replays.accepted))
     if record.after:
         table(("One life", "anonymous kB", "descriptors", "threads"),
-              *((name, f"{old.kilobytes} > {new.kilobytes}",
-                 f"{old.descriptors} > {new.descriptors}", f"{old.threads} > {new.threads}")
+              *((name, f"{old.kilobytes} -> {new.kilobytes}",
+                 f"{old.descriptors} -> {new.descriptors}", f"{old.threads} -> {new.threads}")
                 for name, old in record.before.items() if (new := record.after.get(name))))
         print("over " + ", ".join(f"{count} {kind}" for kind, count in record.work.items()))
     print()

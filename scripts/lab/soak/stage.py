@@ -15,6 +15,7 @@ from ..processes import BIN, LabError, run, wait_until
 from ..site import ASSAYER, NAME, Site
 from .clocks import Clock, hide_shared_memory
 from .disk import Disk
+from .growth import NO_CACHE
 from .replays import PRIORITY_DSCP, Copy, Replays
 from .traffic import TCP_PORT, Traffic
 
@@ -38,7 +39,7 @@ class Stage:
         self.site = site = Site(RATE)
         hide_shared_memory()
         self.clocks = {name: Clock(site.scratch / f"{name}.clock") for name in (*DAEMONS, "owner")}
-        site.commands = {name: self.clocks[name].command(BIN / f"assayer-{name}")
+        site.commands = {name: [*NO_CACHE, *self.clocks[name].command(BIN / f"assayer-{name}")]
                          for name in DAEMONS}
         # The agent writes only once the CA has, so one disk would never be full for it.
         self.site_disk = Disk(site.scratch / "site-disk")
@@ -64,6 +65,7 @@ class Stage:
         with (site.folder / "filter.conf").open("a") as config:
             config.write("identity = filter.key\n")
         site.configure("filter", "workers", "2")
+        site.configure("filter", "history", f"{disk}/filter.history")
         site.configure("verifier", "token-lifetime", f"{TOKEN_SECONDS} s")
         site.configure("verifier", "audit", f"{disk}/verifier.audit")
         site.configure("ca", "certificate-lifetime", f"{CERTIFICATE_SECONDS} s")
