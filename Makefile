@@ -135,6 +135,7 @@ $(BUILD)/tidy/%.ok: %.c $(ALL_H) .clang-tidy | $(SKELETONS)
 
 lint: $(TIDY_STAMPS)
 	@clang-format --dry-run --Werror $(ALL_C) $(ALL_H)
+	scripts/check-layers
 	shellcheck $(SHELL_SCRIPTS)
 	luacheck --quiet system/wireshark
 	$(PYTHON) -m flake8 scripts tests

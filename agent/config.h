@@ -2,7 +2,7 @@
 #ifndef AGENT_CONFIG_H
 #define AGENT_CONFIG_H
 
-#include "agent/join/membership.h"
+#include "lib/join/membership.h"
 
 struct agent_config {
     char tpm[PATH_MAX], control[PATH_MAX], eventlog[PATH_MAX];

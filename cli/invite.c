@@ -1,10 +1,10 @@
 #include "cli/commands.h"
 #include "cli/owner.h"
+#include "lib/appraise/application.h"
 #include "lib/base/clock.h"
 #include "lib/base/hex.h"
 #include "lib/base/log.h"
 #include "lib/config/arguments.h"
-#include "verifier/token/application.h"
 
 struct options {
     struct owner owner;

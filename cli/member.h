@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "agent/join/membership.h"
+#include "lib/join/membership.h"
 
 struct member {
     json_t *status; /* the agent's */

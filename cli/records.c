@@ -1,12 +1,12 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "agent/join/discover.h"
 #include "cli/commands.h"
 #include "lib/base/hex.h"
 #include "lib/base/log.h"
 #include "lib/config/arguments.h"
 #include "lib/config/values.h"
+#include "lib/join/discover.h"
 #include "lib/policy/policy.h"
 
 struct options {

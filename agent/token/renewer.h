@@ -5,9 +5,9 @@
 
 #include <pthread.h>
 
-#include "agent/join/membership.h"
 #include "agent/token/alarm.h"
 #include "agent/token/attest.h"
+#include "lib/join/membership.h"
 
 struct standing {
     struct as_token token;

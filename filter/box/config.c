@@ -9,8 +9,9 @@
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/config/ini.h"
+#include "lib/daemon/follower.h"
 #include "lib/daemon/metrics.h"
-#include "lib/token/parcel.h"
+#include "lib/policy/parcel.h"
 
 enum {
     LEAST_QUEUE_PACKETS = 1000,
@@ -107,7 +108,9 @@ bool box_config_read(struct box_config *config, const char *path, struct error *
                                             .follows_links = true},
                                   .priority = true,
                                   .control_rate = 2000};
-    return ini_read_file(path, sections, config, error);
+    bool ok = ini_read_file(path, sections, config, error);
+    config->setup.followed = follower_fingerprint(&config->sites);
+    return ok;
 }
 
 /* That may be meant, or may be a slip that takes another customer's addresses. */
@@ -225,6 +228,7 @@ size_t box_setup_differences(const struct box_setup *a, const struct box_setup *
                         a->metrics.port == b->metrics.port},
         {"eal", !strcmp(a->eal, b->eal)},
         {"user", !strcmp(a->user, b->user)},
+        {"a site's url or refresh", span_equal(SPAN_OF(a->followed), SPAN_OF(b->followed))},
     };
     size_t count = 0;
     for (size_t i = 0; i < BOX_SETUP_KEYS; i++)

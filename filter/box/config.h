@@ -7,7 +7,7 @@
 #include "lib/daemon/site.h"
 
 enum {
-    BOX_SETUP_KEYS = 15,
+    BOX_SETUP_KEYS = 16,
 };
 
 /* What a reload cannot change. */
@@ -24,6 +24,7 @@ struct box_setup {
         size_t count;
     } cpus;
     bool polls, follows_links;
+    struct as_hash followed; /* the sites whose policies are kept up to date */
 };
 
 struct box_config {

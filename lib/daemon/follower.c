@@ -1,6 +1,7 @@
 #include "lib/daemon/follower.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -10,6 +11,7 @@
 #include <unistd.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/hex.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/daemon/daemon.h"
@@ -124,6 +126,21 @@ static bool follow(const struct site_config *site, struct progress *progress)
 static bool is_followed(const struct site_config *site)
 {
     return site->url[0] || site->refresh_ms;
+}
+
+struct as_hash follower_fingerprint(const struct site_list *sites)
+{
+    struct as_hash sum = {{0}};
+    for (const struct site_config *site = sites->items; site < sites->items + sites->count;
+         site++) {
+        if (!is_followed(site))
+            continue;
+        char text[3 * PATH_MAX + 100];
+        int size = snprintf(text, sizeof text, "%s\n%s\n%s\n%s\n%" PRIu64, HEX_OF(sum),
+                            site->policy, site->owner, site->url, site->refresh_ms);
+        sum = hash_of(NULL, (struct span){(const uint8_t *)text, (size_t)size});
+    }
+    return sum;
 }
 
 static _Noreturn void serve(const struct site_list *sites, uint64_t usual_ms, int line)

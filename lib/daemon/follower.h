@@ -15,6 +15,9 @@ enum {
 /* Fetches now each policy that is missing or unusable. */
 void follower_prime(const struct site_list *sites);
 
+/* Differs if the process would have to be started again for these. */
+struct as_hash follower_fingerprint(const struct site_list *sites);
+
 struct follower {
     int line; /* -1 if no site has a `url` or a `refresh` */
     struct event *news;

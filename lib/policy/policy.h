@@ -81,7 +81,7 @@ struct policy_verifier {
     size_t term_count;
 };
 
-/* Verifier keys, encrypted to one verifier or filter; see lib/token/parcel.h. */
+/* Verifier keys, encrypted to one verifier or filter; see lib/policy/parcel.h. */
 struct key_parcel {
     uint8_t bytes[1024];
     size_t size;

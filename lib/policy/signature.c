@@ -7,7 +7,7 @@
 
 #include "lib/base/hex.h"
 #include "lib/config/edit.h"
-#include "lib/token/parcel.h"
+#include "lib/policy/parcel.h"
 
 #define VALUE_LINE "value = "
 

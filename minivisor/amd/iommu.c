@@ -2,6 +2,7 @@
 
 #include "minivisor/core/clock.h"
 #include "minivisor/core/guest.h"
+#include "minivisor/core/image.h"
 #include "minivisor/core/vendor.h"
 #include "minivisor/loader/pci.h"
 

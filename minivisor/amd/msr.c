@@ -3,6 +3,7 @@
  * broken hardware. */
 #include "minivisor/amd/msr.h"
 
+#include "minivisor/core/image.h"
 #include "minivisor/core/space.h"
 
 #define VM_CR_LOCKED BIT(3)

@@ -7,6 +7,7 @@
 #include "minivisor/core/clock.h"
 #include "minivisor/core/modules.h"
 #include "minivisor/core/trust.h"
+#include "minivisor/wipe.h"
 
 /* Each epoch is a write to the TPM's memory, which wears out; and any process can ask for one. */
 enum {

@@ -1,5 +1,6 @@
 #include "minivisor/core/guest.h"
 
+#include "minivisor/core/image.h"
 #include "minivisor/loader/fifo.h"
 
 enum {

@@ -2,6 +2,7 @@
 
 #include "minivisor/core/guest.h"
 #include "minivisor/core/image.h"
+#include "minivisor/wipe.h"
 
 extern const struct manifest_entry {
     uint32_t id, grant, code, code_size;

@@ -1,6 +1,7 @@
 #include "minivisor/core/space.h"
 
 #include "minivisor/core/cpu.h"
+#include "minivisor/core/image.h"
 
 enum {
     LEVELS = 4,

@@ -33,7 +33,4 @@ const struct region *space_find(const struct space *space, uint64_t start, uint6
 /* Returns the address of the top table. */
 uint64_t space_build(const struct space *space, entry_maker *make);
 
-/* Zeroed pages of MiniVisor's own memory, for good. Only the first CPU takes any. */
-void *pages_take(size_t size);
-
 #endif

@@ -1,6 +1,6 @@
 #include "minivisor/loader/tpm.h"
 
-#include "minivisor/modules/module.h"
+#include "minivisor/wipe.h"
 
 enum {
     PCR_EXTEND = 0x182,

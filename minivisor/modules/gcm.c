@@ -3,6 +3,7 @@
 #include <bearssl.h>
 
 #include "minivisor/modules/module.h"
+#include "minivisor/wipe.h"
 
 static bool run(bool closing, const uint8_t *key, uint8_t *message, struct as_seal *seal,
                 size_t size)

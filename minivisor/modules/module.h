@@ -35,10 +35,4 @@ struct module_call {
 /* A module's main.c defines this for MiniVisor. Returns an as_call_status. */
 uint32_t module_main(struct module_call *call);
 
-AS_INLINE void wipe(void *secret, size_t size)
-{
-    __builtin_memset(secret, 0, size);
-    __asm__ volatile("" : : "r"(secret) : "memory");
-}
-
 #endif

@@ -87,6 +87,9 @@ def test_a_bad_file_leaves_all_the_old_ones_in_force(wire):
     assert done.returncode == 0 and done.stderr.count(b"restart") == 1
     assert b"workers does not change without a restart" in done.stderr
     assert "reload-problem" not in wire.status() and wire.zone()["rate"] == 5 * 10**6
+    wire.config.write_text(wire.config.read_text() + "refresh = 1 min\n")
+    done = subprocess.run([ASSAYER, "reload", "--socket", wire.socket], capture_output=True)
+    assert b"url or refresh does not change without a restart" in done.stderr
 
 
 def test_an_older_policy_is_refused_and_one_that_has_expired_holds_nobody_up(wire):

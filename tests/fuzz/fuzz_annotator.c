@@ -114,22 +114,24 @@ static void receive(void *context, const struct shipment *shipment)
 
 static void ship_all(void)
 {
-    size_t count = batch.parcel_count;
+    size_t count = batch.passenger_count;
     batch_ask(&batch);
     batch_collect(&batch);
     batch_ship(&batch, &(struct shipper){receive, NULL}, now_ms);
-    for (const struct parcel *parcel = batch.parcels; parcel < batch.parcels + count; parcel++) {
+    for (const struct passenger *passenger = batch.passengers; passenger < batch.passengers + count;
+         passenger++) {
         struct packet packet;
-        if (parcel->fate != FATE_ANNOTATED || parcel->segment_size)
+        if (passenger->passage != PASSAGE_ANNOTATED || passenger->segment_size)
             continue;
-        require(packet_parse(&packet, LINK_ETHERNET, parcel->frame) && packet_trailer(&packet));
-        require(packet_ip_size(&packet) <= parcel->origin.mtu);
+        require(packet_parse(&packet, LINK_ETHERNET, passenger->frame) && packet_trailer(&packet));
+        require(packet_ip_size(&packet) <= passenger->origin.mtu);
         require(packet.protocol != AS_TCP ||
                 packet_find_tcp_option(&packet, AS_OPTION_EXPERIMENT, sizeof(struct as_mark)));
-        if (parcel->is_probe)
-            packet_parse(&probe, LINK_ETHERNET,
-                         (struct frame){memcpy(probe_bytes, parcel->frame.data, parcel->frame.size),
-                                        parcel->frame.size});
+        if (passenger->is_probe)
+            packet_parse(
+                &probe, LINK_ETHERNET,
+                (struct frame){memcpy(probe_bytes, passenger->frame.data, passenger->frame.size),
+                               passenger->frame.size});
     }
 }
 

@@ -5,10 +5,10 @@
 #include <sanitizer/asan_interface.h>
 #include <unistd.h>
 
-#include "agent/join/discover.h"
-#include "agent/join/fetch.h"
 #include "agent/token/attest.h"
 #include "lib/crypto/session.h"
+#include "lib/join/discover.h"
+#include "lib/join/fetch.h"
 #include "tests/fuzz/support/samples.h"
 
 #define DNS_START(type) \

@@ -1,8 +1,9 @@
 /* A policy, its signature and its parcels. The input is a byte that says whether the owner edits
  * and signs it, and the file. */
 #include "filter/core/rules.h"
+#include "lib/base/memory.h"
 #include "lib/config/edit.h"
-#include "lib/token/parcel.h"
+#include "lib/policy/parcel.h"
 #include "tests/fuzz/support/samples.h"
 
 enum {

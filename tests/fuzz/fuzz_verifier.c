@@ -1,11 +1,11 @@
 /* What reaches a verifier from the network, and what reaches the owner from a verifier. The first
  * byte says how the rest gets there. */
+#include "lib/appraise/application.h"
 #include "lib/base/hex.h"
 #include "lib/crypto/session.h"
 #include "lib/evidence/launch.h"
 #include "tests/fuzz/support/client.h"
 #include "tests/fuzz/support/samples.h"
-#include "verifier/token/application.h"
 #include "verifier/token/verifier.h"
 
 enum way {
@@ -26,7 +26,7 @@ static struct ak ak;
 static struct as_request request;
 static struct as_binding binding;
 static struct as_session_keys keys;
-static struct application application;
+static struct as_verifier_application application;
 
 int __wrap_endpoint_bind(void)
 {
@@ -76,7 +76,7 @@ static struct span evidence_for(struct reader input, struct as_hash nonce)
 static char *application_with(struct span evidence)
 {
     static char text[4 * AS_MAX_STREAMED];
-    int size = snprintf(text, sizeof text, APPLICATION_HEADING "%s\n ", HEX_OF(application));
+    int size = snprintf(text, sizeof text, AS_APPLICATION_HEADING "%s\n ", HEX_OF(application));
     hex_encode(text + size, evidence.data, evidence.size);
     return text;
 }
@@ -139,7 +139,8 @@ void fuzz_prepare(void)
     binding = (struct as_binding){site.policy->owner, key_public(site.verifier), request.module,
                                   request.cookie};
     require(session_derive(site.verifier, &binding, &keys));
-    application = (struct application){invitation_for(site.owner, "v", NOW), request.module};
+    application =
+        (struct as_verifier_application){invitation_for(site.owner, "v", NOW), request.module};
     seed_all(SPAN_OF(hello));
 }
 

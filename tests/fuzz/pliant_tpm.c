@@ -3,6 +3,7 @@
 #include <string.h>
 #include <tss2/tss2_tctildr.h>
 
+#include "lib/base/memory.h"
 #include "lib/tpm/tpm.h"
 
 /* The declarations are the library's. NOLINTBEGIN(misc-unused-parameters) */

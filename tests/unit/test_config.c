@@ -1,8 +1,8 @@
 /* Values and policies as people type them. */
 #include <stdio.h>
 
-#include "lib/base/memory.h"
 #include "lib/base/hex.h"
+#include "lib/base/memory.h"
 #include "lib/config/edit.h"
 #include "lib/config/values.h"
 #include "lib/policy/signature.h"

@@ -2,7 +2,7 @@
 
 #include "lib/base/hex.h"
 #include "lib/enrol/enrol.h"
-#include "verifier/token/application.h"
+#include "verifier/token/apply.h"
 #include "verifier/token/sealed_key.h"
 
 static bool write_evidence(struct tpm *tpm, const struct policy *policy,

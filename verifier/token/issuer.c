@@ -2,9 +2,9 @@
 
 #include <string.h>
 
+#include "lib/appraise/appraise.h"
 #include "lib/crypto/session.h"
-#include "lib/token/parcel.h"
-#include "verifier/token/appraise.h"
+#include "lib/policy/parcel.h"
 
 enum {
     REPLICA_SKEW_SECONDS = 2,

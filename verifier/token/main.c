@@ -7,7 +7,7 @@
 #include "lib/config/arguments.h"
 #include "lib/daemon/daemon.h"
 #include "lib/daemon/places.h"
-#include "verifier/token/application.h"
+#include "verifier/token/apply.h"
 #include "verifier/token/verifier.h"
 
 struct options {

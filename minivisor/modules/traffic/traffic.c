@@ -2,8 +2,9 @@
 
 #include <assayer/limits.h>
 
+#include "minivisor/modules/exchange.h"
 #include "minivisor/modules/gcm.h"
-#include "minivisor/modules/traffic/exchange.h"
+#include "minivisor/wipe.h"
 
 void traffic_init(struct traffic_module *module, const uint8_t seed[TRAFFIC_SEED_SIZE])
 {

@@ -6,6 +6,7 @@
 
 #include "minivisor/core/clock.h"
 #include "minivisor/core/guest.h"
+#include "minivisor/core/image.h"
 #include "minivisor/core/trust.h"
 #include "minivisor/modules/traffic/serve.h"
 

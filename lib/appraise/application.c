@@ -1,9 +1,9 @@
-#include "verifier/token/application.h"
+#include "lib/appraise/application.h"
 
 #include <string.h>
 
+#include "lib/appraise/appraise.h"
 #include "lib/base/hex.h"
-#include "verifier/token/appraise.h"
 
 struct as_invitation invitation_for(const EVP_PKEY *owner, const char *name, uint32_t now)
 {

@@ -1,7 +1,7 @@
 /* Verifier keys on their way from the owner to one verifier or filter, inside the signed policy.
  * They are encrypted as a grant is: ECDH with a fresh key, HKDF, and AES-GCM. */
-#ifndef LIB_TOKEN_PARCEL_H
-#define LIB_TOKEN_PARCEL_H
+#ifndef LIB_POLICY_PARCEL_H
+#define LIB_POLICY_PARCEL_H
 
 #include "lib/crypto/keys.h"
 #include "lib/policy/policy.h"

@@ -1,6 +1,6 @@
 /* Gets a site's policy from its verifiers. */
-#ifndef AGENT_JOIN_FETCH_H
-#define AGENT_JOIN_FETCH_H
+#ifndef LIB_JOIN_FETCH_H
+#define LIB_JOIN_FETCH_H
 
 #include "lib/base/file.h"
 #include "lib/policy/policy.h"

@@ -1,6 +1,6 @@
 /* Finds a site's verifiers from what the user typed: an address, or a name in DNS. */
-#ifndef AGENT_JOIN_DISCOVER_H
-#define AGENT_JOIN_DISCOVER_H
+#ifndef LIB_JOIN_DISCOVER_H
+#define LIB_JOIN_DISCOVER_H
 
 #include <assayer/attest.h>
 

@@ -1,4 +1,4 @@
-#include "agent/join/membership.h"
+#include "lib/join/membership.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,4 +1,4 @@
-#include "agent/join/discover.h"
+#include "lib/join/discover.h"
 
 #include <ctype.h>
 #include <netdb.h>

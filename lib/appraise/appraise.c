@@ -1,4 +1,4 @@
-#include "verifier/token/appraise.h"
+#include "lib/appraise/appraise.h"
 
 #include "lib/evidence/ak.h"
 #include "lib/evidence/launch.h"

@@ -1,6 +1,7 @@
-#include "minivisor/modules/traffic/exchange.h"
+#include "minivisor/modules/exchange.h"
 
 #include "minivisor/modules/module.h"
+#include "minivisor/wipe.h"
 
 static const br_ec_impl *const p256 = &br_ec_p256_m31;
 

@@ -1,11 +1,11 @@
 /* A site that this machine belongs to. One that was joined has a folder of its own among the
  * agent's sites, with joined.conf, owner.pub, policy.conf and agent.state. */
-#ifndef AGENT_JOIN_MEMBERSHIP_H
-#define AGENT_JOIN_MEMBERSHIP_H
+#ifndef LIB_JOIN_MEMBERSHIP_H
+#define LIB_JOIN_MEMBERSHIP_H
 
-#include "agent/join/discover.h"
-#include "agent/join/fetch.h"
 #include "lib/daemon/site.h"
+#include "lib/join/discover.h"
+#include "lib/join/fetch.h"
 
 struct membership {
     struct site_config files;

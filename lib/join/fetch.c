@@ -1,4 +1,4 @@
-#include "agent/join/fetch.h"
+#include "lib/join/fetch.h"
 
 #include <errno.h>
 #include <unistd.h>

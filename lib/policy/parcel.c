@@ -1,4 +1,4 @@
-#include "lib/token/parcel.h"
+#include "lib/policy/parcel.h"
 
 #include <assayer/owner.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Judges a machine's evidence by a site's policy: an endhost's for a verifier, and a verifier's for
  * the owner. */
-#ifndef VERIFIER_TOKEN_APPRAISE_H
-#define VERIFIER_TOKEN_APPRAISE_H
+#ifndef LIB_APPRAISE_APPRAISE_H
+#define LIB_APPRAISE_APPRAISE_H
 
 #include "lib/crypto/keys.h"
 #include "lib/policy/policy.h"

@@ -1,6 +1,6 @@
 /* The module's side of the cryptography in <assayer/attest.h>. */
-#ifndef MINIVISOR_MODULES_TRAFFIC_EXCHANGE_H
-#define MINIVISOR_MODULES_TRAFFIC_EXCHANGE_H
+#ifndef MINIVISOR_MODULES_EXCHANGE_H
+#define MINIVISOR_MODULES_EXCHANGE_H
 
 #include <assayer/attest.h>
 #include <bearssl.h>

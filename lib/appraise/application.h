@@ -1,8 +1,8 @@
 /* How a site attests a verifier. The owner invites it. The verifier makes a key, seals it, and has
  * its TPM quote the invitation and that key. The owner checks the quote, and admits the key. Both
  * messages are text, so the owner's key can stay offline. */
-#ifndef VERIFIER_TOKEN_APPLICATION_H
-#define VERIFIER_TOKEN_APPLICATION_H
+#ifndef LIB_APPRAISE_APPLICATION_H
+#define LIB_APPRAISE_APPLICATION_H
 
 #include <assayer/owner.h>
 
@@ -23,10 +23,5 @@ struct as_hash application_nonce(const struct policy *policy,
 /* `key` gets the key that may be admitted under this name. */
 bool application_judge(const struct policy *policy, const EVP_PKEY *owner, const char *name,
                        char *text, uint32_t now, struct as_public_key *key, struct error *error);
-
-/* The verifier's side, in apply.c. Enrols with the site's CA, writes the sealed key, and prints the
- * application. */
-bool application_make(const struct policy *policy, const struct as_invitation *invitation,
-                      const char *tcti, const char *key_path, struct error *error);
 
 #endif
