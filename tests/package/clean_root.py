@@ -115,9 +115,10 @@ class Disk:
         init = (ROOT / "scripts/lab/guest-init").read_text()
         root.write("root/console", init[init.index("exec <>"):].replace("cd /site", "cd /home"))
         root.run("chmod +x /usr/sbin/policy-rc.d\n"
-                 "apt-get -o Dpkg::Options::=--force-confold satisfy 'sudo, systemd-sysv, udev, dbus,"
-                 f" iproute2, curl, busybox-static, linux-image-cloud-amd64, {more}'\n"
-                 "systemctl enable console; systemctl mask serial-getty@ttyS1; rm /usr/sbin/policy-rc.d")
+                 "apt-get -o Dpkg::Options::=--force-confold satisfy 'sudo, systemd-sysv, udev, "
+                 f"dbus, iproute2, curl, busybox-static, linux-image-cloud-amd64, {more}'\n"
+                 "systemctl enable console; systemctl mask serial-getty@ttyS1\n"
+                 "apt-get clean; rm /usr/sbin/policy-rc.d /var/lib/apt/lists/*Packages")
         root.unshare()
         for name in ("vmlinuz", "initrd.img"):
             shutil.copy(next(root.path.glob(f"boot/{name}-*")), folder / name)
@@ -145,5 +146,5 @@ def make_newer(root, *names):
     """The same packages under a later version, in /home/newer."""
     root.run("mkdir newer\n" + "".join(
         f"dpkg-deb -R {package(name).name} /tmp/{name}\n"
-        rf"sed -i -E 's/^(Version: .*)/\1+1/; s/(assayer \(= [^)]*)/\1+1/' /tmp/{name}/DEBIAN/control"
-        f"\ndpkg-deb -Znone -b /tmp/{name} newer\n" for name in names))
+        r"sed -i -E 's/^(Version: .*)/\1+1/; s/(assayer \(= [^)]*)/\1+1/' "
+        f"/tmp/{name}/DEBIAN/control\ndpkg-deb -Znone -b /tmp/{name} newer\n" for name in names))

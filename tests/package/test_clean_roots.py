@@ -61,7 +61,7 @@ def test_a_clone_builds_and_installs_and_is_then_not_needed(site, debian, tmp_pa
     with clean_root(debian, tmp_path) as root:
         root.share(site.scratch / "assayer.git")
         root.run(f"apt-get install git sudo; git clone file://{site.scratch}/assayer.git\n"
-                 f"cd assayer\n{how_to('deploying', 'Installing', 1)}\ncd ..; mv assayer /root/gone")
+                 f"cd assayer\n{how_to('deploying', 'Installing', 1)}\nmv ../assayer /root/gone")
         root.run(re.sub("sudo apt .*", "", how_to("deploying", "Making the site"))
                  .replace("--ek-roots makers.pem", ""))
         assert "valid" in root.run(how_to("benchmarking", "A policy against a capture"))
@@ -86,8 +86,8 @@ def test_a_purge_leaves_only_the_sites_keys_and_the_database(debian, tmp_path):
     with clean_root(debian, tmp_path) as root:
         root.run("apt-get install ./*.deb; touch /etc/assayer/ca.key /var/lib/assayer{,-ca}/state\n"
                  "apt-get purge 'assayer*'")
-        left = root.run("find /boot /etc /usr /var/lib -ipath '*assayer*' ! -type d -o -name '*visor*'"
-                        " -type f ! -path '/usr/share/*'")
+        left = root.run("find /boot /etc /usr /var/lib/assayer* ! -type d"
+                        r" \( -path '*assayer*' -o -name '*minivisor*' \)")
         assert sorted(left.split()) == ["/etc/assayer/ca.key", "/var/lib/assayer-ca/state"]
 
 

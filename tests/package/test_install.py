@@ -54,7 +54,7 @@ def test_everything_has_help_with_an_example_a_version_and_a_manual_page(staged)
         page = subprocess.run(["man", "--warnings=w", "-M", staged / "share/man", name], text=True,
                               capture_output=True, env=os.environ | {"MANWIDTH": "1000"})
         assert (page.returncode, page.stderr) == (0, "")
-        assert [word for word in re.findall(r"--[\w-]+", explained) if word not in page.stdout] == []
+        assert [word for word in re.findall(r"--\S+\w", explained) if word not in page.stdout] == []
 
 
 def test_the_manual_page_of_the_configs_has_every_key(staged, assayer, tmp_path):
@@ -66,7 +66,8 @@ def test_the_manual_page_of_the_configs_has_every_key(staged, assayer, tmp_path)
             said = subprocess.run([BIN / f"assayer-{daemon}", "--config", config, "--check"],
                                   capture_output=True, text=True).stderr
             keys = said.strip().split("here there are: ")[1].split(", ")
-            assert [key for key in keys if not re.search(rf"(?m)^ {{7}}(\S+(,| or) )*{key}\b", page)] == []
+            assert [key for key in keys
+                    if not re.search(rf"(?m)^ {{7}}(\S+(,| or) )*{key}\b", page)] == []
 
 
 @pytest.mark.parametrize("line, offered", [

@@ -54,11 +54,12 @@ def reboot(machine, boot):
 def server(site, debian, tmp_path):
     """One machine in place of the lab's filter, server and verifier, and how it boots."""
     with clean_root(debian, tmp_path / "root") as root:
-        make_newer(root, *SITE_PACKAGES)
+        make_newer(root, *SITE_PACKAGES, "assayer-agent")
         shutil.copy(site.maker.roots(), root.path / "home/makers.pem")
         root.write("home/www/page", site.web.page.decode())
         root.write("etc/systemd/system/server.service", SERVER_UNIT)
-        disk = Disk(root, tmp_path, "swtpm-tools, " + dependencies(*SITE_PACKAGES, "assayer-agent"))
+        disk = Disk(root, tmp_path, "swtpm-tools, ethtool, dpdk, librte-net-virtio23, "
+                    + dependencies(*SITE_PACKAGES, "assayer-agent"))
     box = site.network.filter
     for host in (site.network.server, site.network.verifier):
         host.ip("link set eth0 down")
@@ -95,8 +96,8 @@ def is_served_first(site, machine):
 
         with wait_until(connect, "the listener") as connection:
             connection.sendall(upload)
-            wait_until(lambda: hashlib.sha256(upload).hexdigest() in machine.run("sha256sum upload"),
-                       "the upload")
+            digest = hashlib.sha256(upload).hexdigest()
+            wait_until(lambda: digest in machine.run("sha256sum upload"), "the upload")
     machine.attempt("kill $(cat listener)")
     assert status(machine, "filter")["sites"]["main"]["zones"]["main"]["verdicts"]["valid"] > 50
     return sender
@@ -129,7 +130,7 @@ def test_a_site_is_set_up_upgraded_and_rebooted(site, server):
     listing = "sha256sum /etc/assayer/*.key* /etc/assayer/ca.conf /etc/assayer/filter.conf"
     files, before = machine.run(listing), {name: process_of(machine, name)
                                            for name in ("verifier", "ca", "filter")}
-    type_in(machine, "apt install ./newer/*.deb")
+    type_in(machine, "apt install ./newer/assayer{,-verifier,-ca,-filter,-strip}_*.deb")
     assert machine.run(listing) == files
     assert [process_of(machine, name) == before[name] for name in before] == [False, False, True]
     wait_until(lambda: status(machine, "ca")["sites"]["main"]["policy-serial"] == 3, "the policy")
@@ -143,9 +144,9 @@ def test_a_site_is_set_up_upgraded_and_rebooted(site, server):
     assert is_served_first(site, machine) == sender
     assert machine.run("systemctl --failed --no-legend") == ""
 
-    type_in(machine, "apt install ./newer/assayer_*.deb; dpkg -i --force-depends assayer-agent_*.deb")
+    type_in(machine, "apt install ./newer/assayer-agent_*.deb")
     assert "assayer doctor" in machine.run("journalctl -u assayer-agent")  # it has no TPM
-    type_in(machine, how_to("endhost", "With no chip").replace("apt install", "dpkg -s"))
+    type_in(machine, how_to("endhost", "With no chip"))
     assert status(machine, "agent")["daemon"] == "agent"
 
 
@@ -169,8 +170,11 @@ def test_an_endhost_joins_is_upgraded_and_boots_minivisor(site, debian, tmp_path
     machine = Machine(tmp_path / "machine", site.maker, switch, "to-machine", medium=disk)
 
     def annotates():
-        joined = wait_until(lambda: "tier" in (now := status(machine, "agent")["sites"]["example.com"])
-                            and now, "a token", seconds=120)
+        def with_token():
+            joined = status(machine, "agent")["sites"]["example.com"]
+            return "tier" in joined and joined
+
+        joined = wait_until(with_token, "a token", seconds=120)
         before = site.zone()["verdicts"]["valid"]
         assert machine.run(f"curl -sS http://{SERVER[0]}/page").encode() == site.web.page
         assert site.zone()["verdicts"]["valid"] > before

@@ -233,7 +233,8 @@ def test_what_check_writes_has_no_mark_left(dissect, assayer, tmp_path):
     (tmp_path / "in").write_bytes(pcap([tcp(MARK, TCP4[-44:])]))
     (tmp_path / "keys").write_text("9 " + os.urandom(16).hex())
     assayer("check", "--keys", tmp_path / "keys", "--write", tmp_path / "out", tmp_path / "in")
-    assert dissect((tmp_path / "out").read_bytes(), "/tcp.options") == [{"/tcp.options": "01010101"}]
+    (segment,) = dissect((tmp_path / "out").read_bytes(), "/tcp.options")
+    assert segment == {"/tcp.options": "01010101"}
 
 
 def test_no_truncation_or_damage_is_an_error_or_makes_it_differ_from_the_filter(dissect, check):
