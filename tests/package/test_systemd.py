@@ -140,7 +140,7 @@ def test_a_site_is_set_up_upgraded_and_rebooted(site, server):
 
     type_in(machine, how_to("filter", "Setting it up", 1))
     reboot(machine, boot)
-    assert "0000:00:0a.0" in machine.run("assayer status filter")
+    assert "/dev/vfio/" in machine.run(f"ls -l /proc/{process_of(machine, 'filter')}/fd")
     assert is_served_first(site, machine) == sender
     assert machine.run("systemctl --failed --no-legend") == ""
 
