@@ -20,6 +20,7 @@ MOST_MINUTES = 60
 FATAL_SHARE = 0.4  # of the time
 EDITS_PER_MISHAP = 12
 WARMING_EDITS = 40
+LAST_LOOKS = 65  # of a second each: a connection whose end was lost times out in a minute
 DRAIN_SECONDS = 150  # TCP may wait for two minutes before it tries again
 
 
@@ -77,7 +78,11 @@ class Soak:
         record.before, work_before = holdings(daemons), self.work_done()
         for name, mishap in self.draw(SURVIVED, SURVIVED, self.seconds):
             self.suffer(name, mishap)
-        record.after = holdings(daemons)
+        stage.flood()
+        for _ in range(LAST_LOOKS):
+            record.after = holdings(daemons)
+            if not shortfalls(record):
+                break
         record.work = {kind: done - work_before[kind] for kind, done in self.work_done().items()}
 
     def run(self) -> None:

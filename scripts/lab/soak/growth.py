@@ -9,6 +9,9 @@ from pathlib import Path
 from ..processes import Daemon
 
 SLACK_KB = 32  # a deeper stack, and a heap that is cut up differently
+# A TLS connection takes about 60 kB, and the heap keeps its largest size. Under loss an agent's
+# next connection can come before its last has gone.
+SLACKS_KB = {"assayer-ca": SLACK_KB + 3 * 60}
 # The C library's cache of freed blocks fills slowly, and until it is full looks like a leak.
 NO_CACHE = ("env", "GLIBC_TUNABLES=glibc.malloc.tcache_count=0")
 LOOKS, LOOK_SECONDS = 10, 0.1
@@ -21,8 +24,8 @@ class Holding:
     descriptors: int
     threads: int
 
-    def exceeds(self, earlier: "Holding") -> bool:
-        return (self.kilobytes > earlier.kilobytes + SLACK_KB
+    def exceeds(self, earlier: "Holding", slack_kb: int) -> bool:
+        return (self.kilobytes > earlier.kilobytes + slack_kb
                 or self.descriptors > earlier.descriptors or self.threads > earlier.threads)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ..network import SERVER
-from .growth import Holding
+from .growth import SLACK_KB, SLACKS_KB, Holding
 from .stage import Stage
 
 OLD, OLD_SECONDS = "a minute later or more", 60
@@ -59,7 +59,7 @@ def shortfalls(record: Record) -> list[str]:
         new = record.after.get(name)
         if not new or new.pid != old.pid:
             complaints.append(f"{name} did not live to the end")
-        elif new.exceeds(old):
+        elif new.exceeds(old, SLACKS_KB.get(name, SLACK_KB)):
             complaints.append(f"{name} has grown")
     return complaints
 
