@@ -146,7 +146,7 @@ static void read_arguments(char *lines)
         words[count++] = text_of(span_of_text(strsep(&lines, "\n")));
     may_exit = true;
     if (!setjmp(at_exit))
-        arguments_parse(&(struct usage){"", "", "", settings}, (int)count, words,
+        arguments_parse(&(struct usage){"a", "Does.", "a b", settings}, (int)count, words,
                         &(struct options){""});
     may_exit = false;
 }
