@@ -128,8 +128,8 @@ static uint32_t id_of(const struct agent_config *config)
 static bool can_keep_sites(const struct agent_config *config, struct error *error)
 {
     return !config->sites[0] || faccessat(AT_FDCWD, config->sites, R_OK | X_OK, AT_EACCESS) == 0 ||
-           fail(error, "the agent's user cannot read %s; give it that folder with chown -R",
-                config->sites);
+           fail(error, "the agent's user cannot read its folder; run: sudo chown -R %s: %s",
+                config->user[0] ? config->user : "root", config->sites);
 }
 
 static bool annotate(struct agent *agent, struct event_base *loop, struct error *error)

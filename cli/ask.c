@@ -30,7 +30,7 @@ static const char *only_daemon(void)
         if (!control_is_there(usual_socket(*name).text))
             continue;
         if (found) {
-            log_error("both the %s and the %s run here; name one", found, *name);
+            log_error("several daemons run here; name one, such as %s or %s", found, *name);
             exit(EXIT_UNUSABLE);
         }
         found = *name;

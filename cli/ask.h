@@ -24,8 +24,8 @@
 
 value_parser value_daemon; /* const char *, which is one of those names */
 
-/* If `socket` is empty, makes it the daemon's usual one. With no daemon it looks for one, and ends
- * the program if it cannot choose. */
+/* If `socket` is empty, makes it the daemon's usual one. With no
+ * daemon it looks for one, and ends the program if it cannot choose. */
 void ask_choose(char socket[PATH_MAX], const char *daemon);
 
 /* Takes `arguments`, which may be NULL. If the daemon does not answer, or refuses, this says why

@@ -114,7 +114,7 @@ static int dispatch(int argc, char **argv)
     const char *word = argv[0];
     if (strcmp(word, ASK_FOR_COMPLETIONS) == 0 && argc > 2)
         return pass_on(argv[0], argc, argv);
-    if (strcmp(word, "help") == 0 && argc > 1)
+    if (strcmp(word, "help") == 0 && argc > 1 && strcmp(argv[1], word) != 0)
         return pass_on(help, argc, argv);
     if (strcmp(word, ASK_FOR_COMPLETIONS) == 0)
         for (const struct command *command = commands; command->name; command++)

@@ -26,15 +26,17 @@ int command_reload(int argc, char **argv)
     struct options options = {0};
     arguments_parse(&usage, argc, argv, &options);
     ask_choose(options.socket, options.daemon);
+    if (options.daemon)
+        json_decref(ask_status_of(options.daemon, options.socket));
     json_t *answer = ask(options.socket, "reload", NULL);
-    puts(json_object_get(answer, "faults")
-             ? "Reloaded the sites' files. A change of the config needs a restart."
-             : "Reloaded.");
+    json_t *faults = json_object_get(answer, "faults"), *fault;
+    if (json_object_size(faults) == 0)
+        puts(faults ? "Reloaded the sites' files. A change of the config needs a restart."
+                    : "Reloaded.");
     const json_t *unchanged = json_object_get(answer, "unchanged");
     for (size_t i = 0; i < json_array_size(unchanged); i++)
         log_warning("%s does not change without a restart",
                     json_string_value(json_array_get(unchanged, i)));
-    json_t *faults = json_object_get(answer, "faults"), *fault;
     const char *site;
     json_object_foreach (faults, site, fault)
         log_error("not for site %s: %s", site, json_string_value(fault));

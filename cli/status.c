@@ -44,7 +44,8 @@ int command_status(int argc, char **argv)
     struct options options = {0};
     arguments_parse(&usage, argc, argv, &options);
     ask_choose(options.socket, options.daemon);
-    json_t *status = ask(options.socket, "status", NULL);
+    json_t *status = options.daemon ? ask_status_of(options.daemon, options.socket)
+                                    : ask(options.socket, "status", NULL);
     if (options.json) {
         json_dumpf(status, stdout, JSON_COMPACT);
         putchar('\n');

@@ -1,13 +1,18 @@
 # `make install` puts every part under DESTDIR and PREFIX, and `make install-PART` one. Each part is
 # also a Debian package. An existing config is never replaced.
 
-# Root sets the machine up too, unless there is a DESTDIR. Any other user keeps all under PREFIX.
+# Root sets the machine up too, unless there is a DESTDIR. Any other user then gets no config, since
+# those are for root's daemons.
 IS_ROOT    := $(filter 0,$(shell id -u))
-SYSCONFDIR ?= $(if $(IS_ROOT)$(DESTDIR),,$(PREFIX))/etc
+SYSCONFDIR ?= /etc
 UNITDIR    ?= $(PREFIX)/lib/systemd/system
 # For an endhost that is to boot MiniVisor, these are /boot and /etc/grub.d.
 BOOTDIR    ?= $(PREFIX)/lib/assayer
 GRUBDIR    ?= $(PREFIX)/lib/assayer
+
+ifneq ($(words $(PREFIX)) $(filter /%,$(PREFIX)),1 $(PREFIX))
+$(error PREFIX must begin with a / and have no space)
+endif
 
 DAEMONS := agent filter verifier ca
 PARTS   := command $(DAEMONS) strip minivisor
@@ -66,13 +71,15 @@ $(PARTS:%=install-%): install-%:
 	$(foreach pair,$($*_files),$(call place,$(call sources_of,$(pair)),$(call target_of,$(pair))))
 
 $(DAEMONS:%=configure-%): configure-%:
-	@[ -e "$(DESTDIR)$(SYSCONFDIR)/assayer/$*.conf" ] || \
+	@[ -z "$(IS_ROOT)$(DESTDIR)" ] || [ -e "$(DESTDIR)$(SYSCONFDIR)/assayer/$*.conf" ] || \
 	    install -D -m 644 -t "$(DESTDIR)$(SYSCONFDIR)/assayer" system/etc/$*.conf
 	@$(if $(DESTDIR),:,$(if $(IS_ROOT),flock system/add-user system/add-user $*,:))
 
 # It leaves the configs, the keys, the state and the users.
 uninstall:
 	@rm -f $(foreach pair,$(ALL_FILES),$(call target_of,$(pair)))
+	@cd "$(DESTDIR)$(PREFIX)" && rmdir share/assayer/pktgen share/assayer share/doc/assayer \
+	    lib/assayer 2>/dev/null || true
 
 $(BUILD)/man/assayer.conf.5: docs/configuration.md system/man/conf.awk
 	@mkdir -p $(@D)

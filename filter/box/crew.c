@@ -117,8 +117,9 @@ struct error crew_clock_problem(const struct crew *crew, uint64_t now_ms)
     if (wait_ms > AS_WINDOW_MS + 2 * GENERATION_MS)
         error_set(&problem,
                   "the clock shows a time that the filter has been through, so it cannot tell a "
-                  "replay: every trailer is stale for %" PRIu64 " s",
-                  wait_ms / MS_PER_SECOND);
+                  "replay: every trailer is stale for %" PRIu64
+                  " s. To take that risk, stop it and delete %s",
+                  wait_ms / MS_PER_SECOND, crew->history.path);
     return problem;
 }
 

@@ -62,7 +62,9 @@ bool history_open(struct history *history, const char *path, struct replay *repl
         recall(&record, replay, now_ms);
         return true;
     }
-    if (size != 0) {
+    /* A power cut can leave a new file with its size, and nothing in it. */
+    static const struct record blank;
+    if (size != 0 && (size != sizeof record || memcmp(&record, &blank, sizeof blank) != 0)) {
         warn(history, size < 0 ? strerror(errno) : "it holds something else, and is left alone");
         history_close(history);
     }

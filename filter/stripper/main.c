@@ -36,7 +36,7 @@ static bool value_action(const char *text, void *field, struct error *error)
 
 static const struct setting settings[] = {
     {"action", value_action, offsetof(struct options, action), REQUIRED | POSITIONAL,
-     "install|status|drain|remove", "to drain is to confirm nothing new"},
+     "install|status|drain|remove", "what to do"},
     {"interface", value_text, offsetof(struct options, interface), REQUIRED | POSITIONAL,
      "INTERFACE", "where clients' packets arrive"},
     {"policy", value_text, offsetof(struct options, policy), 0, "FILE", "install: the policy"},
@@ -50,8 +50,12 @@ static const struct setting settings[] = {
     {0}};
 
 static const struct usage usage = {
-    "assayer strip", "Takes trailers off packets before a server sees them.",
-    "assayer strip install eth0 --policy policy.conf --owner owner.pub --persist", settings};
+    "assayer strip",
+    "Takes trailers off packets before a server sees them. Without `assayer`, it is "
+    "`assayer-strip`.\n"
+    "`install` puts it on, or upgrades it, and `status` shows its counts. `drain` has it confirm\n"
+    "nothing new. Once the open connections have ended, `remove` takes it off.",
+    "sudo assayer-strip install eth0 --policy policy.conf --owner owner.pub --persist", settings};
 
 static bool install(const struct options *options, int interface, struct error *error)
 {

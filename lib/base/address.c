@@ -101,7 +101,7 @@ bool endpoint_parse(const char *text, uint16_t default_port, struct endpoint *en
                     struct error *error)
 {
     endpoint->port = default_port;
-    if (default_port && strchr(text, '/'))
+    if (default_port && strchr(text, '/') && !strchr(strchr(text, '/'), ':'))
         return host_parse(text, &endpoint->address, error);
     const char *start = text, *end = strchr(text, '\0'), *rest = end;
     const char *colon = strchr(text, ':'), *bracket = strchr(text, ']');
@@ -118,6 +118,8 @@ bool endpoint_parse(const char *text, uint16_t default_port, struct endpoint *en
     if (port < 1)
         return fail(error, "the port in '%s' must be 1 to 65535", text);
     endpoint->port = (uint16_t)port;
+    if (start == end || *start == '*')
+        return fail(error, "'%s' names no host; every address is [::]", text);
     return address_parse(start, (size_t)(end - start), &endpoint->address, error);
 }
 

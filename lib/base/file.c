@@ -1,6 +1,7 @@
 #include "lib/base/file.h"
 
 #include <assayer/limits.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdlib.h>
@@ -60,7 +61,9 @@ bool file_read(const char *path, size_t limit, struct contents *contents, struct
 {
     FILE *stream = opener ? opener(path) : fopen(path, "re");
     if (!stream)
-        return fail_errno(error, "cannot open %s", path);
+        return errno == EACCES && !opener
+                   ? fail_errno(error, "user %u cannot open %s", geteuid(), path)
+                   : fail_errno(error, "cannot open %s", path);
     setvbuf(stream, NULL, _IONBF, 0); /* leaves no second copy of a key */
     *contents = read_stream(stream, limit);
     bool ok = true;
@@ -143,6 +146,24 @@ __attribute__((constructor)) static void read_umask(void)
     umask(first_umask);
 }
 
+static struct path folder_of(const char *path)
+{
+    struct path copy, folder;
+    snprintf(copy.text, sizeof copy.text, "%s", path);
+    snprintf(folder.text, sizeof folder.text, "%s", dirname(copy.text));
+    return folder;
+}
+
+/* If the caller may. Anyone can leave a file in a shared folder, so a secret goes only to the
+ * folder's owner. */
+static bool keep_owner(int fd, const char *path, const struct stat *old, mode_t mode)
+{
+    struct stat folder;
+    return (mode != MODE_SECRET ||
+            (stat(folder_of(path).text, &folder) == 0 && folder.st_uid == old->st_uid)) &&
+           fchown(fd, old->st_uid, old->st_gid) == 0;
+}
+
 bool draft_open(struct draft *draft, const char *path, mode_t mode, struct error *error)
 {
     *draft = (struct draft){0};
@@ -161,13 +182,11 @@ bool draft_open(struct draft *draft, const char *path, mode_t mode, struct error
     int fd = mkstemp(draft->temporary);
     if (fd < 0)
         return fail_errno(error, "cannot write %s", path);
-    /* Whoever could read the old file can read the new one, but for others' reading a secret. */
-    if (exists && fchown(fd, status.st_uid, status.st_gid) == 0 && mode != MODE_SECRET)
-        mode = status.st_mode & ACCESSPERMS;
-    else
-        mode &= ~first_umask;
-    if (fchmod(fd, mode) == 0)
+    if (fchmod(fd, exists && mode != MODE_SECRET ? status.st_mode & ACCESSPERMS
+                                                 : mode & ~first_umask) == 0)
         draft->stream = fdopen(fd, "w");
+    if (draft->stream && exists)
+        keep_owner(fd, draft->path, &status, mode);
     if (draft->stream)
         return true;
     error_set_errno(error, "cannot write %s", path);
@@ -179,9 +198,7 @@ bool draft_open(struct draft *draft, const char *path, mode_t mode, struct error
 /* So that the new name survives a power cut. Not every folder can be opened or synced. */
 static void sync_folder_of(const char *path)
 {
-    char copy[PATH_MAX];
-    snprintf(copy, sizeof copy, "%s", path);
-    int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int fd = open(folder_of(path).text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return;
     fsync(fd);

@@ -52,8 +52,8 @@ void contents_free(struct contents *contents);
 /* Warns if a file of secrets is open to other users. */
 void file_warn_if_exposed(const char *path);
 
-/* A file in the making. Its path keeps the old contents until the commit. A device or a pipe is
- * written directly. */
+/* A file in the making. Its path keeps the old contents until the commit. It keeps its owner, and
+ * unless it is a secret its mode. A device or a pipe is written directly. */
 struct draft {
     FILE *stream;
     char path[PATH_MAX], temporary[PATH_MAX + 8];

@@ -129,7 +129,10 @@ static const struct passwd *account_of(const char *user, struct error *error)
 {
     const struct passwd *account = getpwnam(user);
     if (!account)
-        error_set(error, "there is no user '%s'", user);
+        error_set(error, "user: there is no user '%s'%s", user,
+                  strncmp(user, "assayer-", strlen("assayer-"))
+                      ? ""
+                      : "; lib/assayer/add-user, under the prefix, makes it");
     return account;
 }
 

@@ -39,7 +39,8 @@ static bool value_term(const char *text, void *field, struct error *error)
         (*rest && strncasecmp(rest, from, strlen(from)) != 0))
         return fail(error, "'%s' is not a number up to 65535, perhaps with `from TIME`", text);
     term->key_id = (uint16_t)id;
-    return !*rest || time_parse(rest + strlen(from), &term->from, error);
+    return !*rest ||
+           time_parse(rest + strlen(from) + strspn(rest + strlen(from), " \t"), &term->from, error);
 }
 
 static bool value_host(const char *text, void *field, struct error *error)

@@ -52,3 +52,10 @@ def test_a_file_that_is_no_history_is_left_alone(wire):
     wire.start(warm=False, history="a/owner.pub")
     assert "it holds something else" in wire.daemon.output()
     assert (wire.folder / "a/owner.pub").read_text() == before
+
+
+def test_a_history_that_a_power_cut_left_blank_is_written_again(wire):
+    history = wire.folder / "history"
+    history.write_bytes(bytes(1056))
+    wire.start(warm=False, history="history")
+    wait_until(lambda: history.read_bytes().startswith(b"assayer filter history"), "the history")

@@ -134,3 +134,10 @@ def test_the_manuals_links_lead_somewhere():
             name, _, anchor = link.partition("#")
             target = page.parent / name if name else page
             assert target.exists() and (not anchor or anchor in anchors(target)), (page.name, link)
+
+
+@pytest.mark.parametrize("prefix", ["~/here", "/a b"])
+def test_a_prefix_that_make_cannot_take_is_refused(prefix):
+    done = subprocess.run(["make", "-n", "-C", ROOT, "install", f"PREFIX={prefix}"], text=True,
+                          capture_output=True)
+    assert done.returncode == 2 and "PREFIX must begin with a /" in done.stderr

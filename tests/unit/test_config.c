@@ -78,6 +78,7 @@ TEST(addresses_in_their_usual_spellings)
     assert_refused(endpoint_parse("192.0.2.1:65536", 1, &endpoint, &error), "1 to 65535");
     assert_refused(endpoint_parse("[::1]9", 1, &endpoint, &error), "1 to 65535");
     assert_refused(endpoint_parse("192.0.2.0/24", 1, &endpoint, &error), "is a network");
+    assert_refused(endpoint_parse("*:7470", 1, &endpoint, &error), "every address is [::]");
 }
 
 TEST(times_in_their_usual_spellings)

@@ -51,6 +51,19 @@ def test_one_that_listens_everywhere_answers_from_the_address_that_was_asked(sit
     assert is_sender(outcome(site))
 
 
+def test_a_daemon_is_found_by_its_name_or_as_the_only_one(site, assayer):
+    for name in ("verifier", "ca"):
+        site.configure(name, "control", f"/run/assayer/{name}.sock")
+    site.start("verifier")
+    assert "daemon: verifier" in assayer("status").stdout
+    assert "enable --now assayer-ca" in assayer("status", "ca", status=2).stderr
+    site.start("ca")
+    assert "name one" in assayer("reload", status=2).stderr
+    assert "Reloaded" in assayer("reload", "ca").stdout
+    assert "is not a ca's socket" in assayer(
+        "reload", "ca", "--socket", "/run/assayer/verifier.sock", status=2).stderr
+
+
 def test_lost_repeated_and_late_datagrams_and_a_new_replica_for_each(site):
     ports = (7480, 7490)
     for port in ports:
