@@ -108,8 +108,7 @@ class Disk:
         root.write("usr/sbin/policy-rc.d", "#!/bin/sh\nexit 101\n")
         root.write("etc/initramfs-tools/conf.d/lab", "MODULES=list\nCOMPRESS=gzip\n")
         root.write("etc/initramfs-tools/modules", "virtio_pci\nvirtio_blk\n")
-        root.write("etc/default/grub", "GRUB_TIMEOUT=0\nGRUB_TERMINAL=serial\n"
-                                       f'GRUB_CMDLINE_LINUX="{self.ARGUMENTS}"\n')
+        root.write("etc/default/grub", f'GRUB_TIMEOUT=0\nGRUB_CMDLINE_LINUX="{self.ARGUMENTS}"\n')
         root.write("etc/fstab", "/dev/vda1 / ext4 defaults 0 0\n")
         root.write("etc/hostname", "localhost\n")
         root.write("etc/systemd/system/console.service", CONSOLE_UNIT)

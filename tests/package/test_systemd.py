@@ -20,6 +20,7 @@ from lab.site import ASSAYER
 pytestmark = pytest.mark.long
 
 SITE_PACKAGES = ("assayer", "assayer-verifier", "assayer-ca", "assayer-filter", "assayer-strip")
+LAPTOP = Boot(megabytes=1024, devices=("VGA",))  # GRUB hangs with no screen
 CARDS = {"near": "0a.0", "far": "0b.0"}
 # The filter's ports are on this machine too, and must not answer for the server.
 SERVER_UNIT = f"""[Unit]
@@ -181,7 +182,7 @@ def test_an_endhost_joins_is_upgraded_and_boots_minivisor(site, debian, tmp_path
         return joined["sender"], joined["tier"]
 
     try:
-        machine.boot(Boot(megabytes=1024))
+        machine.boot(LAPTOP)
         machine.run(" && ".join(NETWORK) + " && grub-install /dev/vda && update-grub")
         type_in(machine, how_to("endhost", "The endhost"))
         sender, tier = annotates()
@@ -194,7 +195,7 @@ def test_an_endhost_joins_is_upgraded_and_boots_minivisor(site, debian, tmp_path
 
         type_in(machine, how_to("minivisor", "Setting it up", 1))
         disk.has_grub = True
-        reboot(machine, Boot(megabytes=1024))
+        reboot(machine, LAPTOP)
         machine.run(" && ".join(NETWORK))
         assert annotates() == (sender, "minivisor")
         machine.run("systemctl stop assayer-agent; test -s /var/lib/assayer/minivisor.sealed")
