@@ -152,7 +152,7 @@ size_t policy_key_ids(const struct policy *policy, uint16_t ids[AS_MAX_VERIFIERS
 
 bool complete_parties(struct policy *policy, struct heading *blamed, struct error *error)
 {
-    uint16_t ids[AS_MAX_VERIFIERS * AS_MAX_TERMS], *next = ids;
+    uint16_t ids[AS_MAX_VERIFIERS * AS_MAX_TERMS] = {0}, *next = ids;
     policy_key_ids(policy, ids);
     for (struct policy_verifier *verifier = policy->verifiers;
          verifier < policy->verifiers + policy->verifier_count; verifier++) {
