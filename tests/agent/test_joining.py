@@ -267,7 +267,7 @@ def test_an_agent_that_runs_as_another_user(served):
     served.stop("agent")
     run("chmod", "-R", "a+rwX", served.scratch / "tpm")
     served.configure("agent", "user", "nobody")
-    with pytest.raises(LabError, match="give it that folder with chown"):
+    with pytest.raises(LabError, match="sudo chown -R nobody: "):
         served.start("agent")
     (served.folder / "joined").rmdir()
     served.start("agent")
