@@ -3,7 +3,6 @@
 #include <signal.h>
 
 #include "lib/base/log.h"
-#include "lib/daemon/daemon.h"
 
 /* One site's bad file keeps no other's from being taken. */
 static json_t *reload(void *context, json_t *arguments, struct error *error)
@@ -75,6 +74,14 @@ static void print_metrics(void *context, struct evbuffer *out)
                  service->last_reload_refused);
     metric_alone(out, "audit_failures_total", "Writes to the audit log that failed.",
                  service->journal.failures);
+}
+
+bool service_checked(const struct service_config *config, const struct daemon_options *options)
+{
+    struct error error;
+    if (!daemon_has_user(config->user, &error)) /* the file may be for another machine */
+        log_warning("it would not start here: %s", error.text);
+    return daemon_checked(options);
 }
 
 bool service_open(struct service *service, struct error *error)

@@ -4,6 +4,7 @@
 #define LIB_DAEMON_SERVICE_H
 
 #include "lib/daemon/control.h"
+#include "lib/daemon/daemon.h"
 #include "lib/daemon/follower.h"
 #include "lib/daemon/journal.h"
 #include "lib/daemon/metrics.h"
@@ -47,6 +48,9 @@ struct service {
     struct control *control;
     struct metrics metrics;
 };
+
+/* The answer to --check, once all has loaded. */
+bool service_checked(const struct service_config *config, const struct daemon_options *options);
 
 /* The daemon then opens its own sockets, and drops its privileges. */
 bool service_open(struct service *service, struct error *error);

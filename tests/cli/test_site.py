@@ -150,8 +150,6 @@ def test_another_sites_file_is_refused(assayer, folder, name, daemon, cause):
 @pytest.mark.parametrize("daemon, old, new, cause", [
     ("agent", "control", "contrl", "agent.conf:5: unknown setting 'contrl'; did you mean"),
     ("agent", "= owner.pub", "= owner.key", "is not a public P-256 key"),
-    ("ca", "[ca]", "[ca]\nuser = no-such-user", "there is no user"),
-    ("verifier", "[verifier]", "[verifier]\nuser = no-such-user", "there is no user"),
     ("ca", "= 7 d", "= 7", "is not a duration"),
     ("verifier", "= verifier.keys", "= missing", "No such file"),
     ("verifier", "[site main]", "[site main]\nurl = ftp://a", "must begin with http"),
@@ -163,6 +161,14 @@ def test_another_sites_file_is_refused(assayer, folder, name, daemon, cause):
 def test_a_mistake_in_a_config_is_named(folder, daemon, old, new, cause):
     edit(folder / f"{daemon}.conf", old, new)
     assert cause in complaint(daemon, folder)
+
+
+@pytest.mark.parametrize("daemon", ["ca", "filter", "verifier"])
+def test_a_user_that_this_machine_lacks_is_a_warning(folder, daemon):
+    edit(folder / f"{daemon}.conf", f"[{daemon}]", f"[{daemon}]\nuser = no-such-user")
+    done = subprocess.run([BIN / f"assayer-{daemon}", "--config", folder / f"{daemon}.conf",
+                           "--check"], capture_output=True, text=True)
+    assert done.returncode == 0 and "there is no user 'no-such-user'" in done.stderr
 
 
 def test_the_command_explains_itself(assayer):

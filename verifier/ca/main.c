@@ -125,10 +125,8 @@ int main(int argc, char **argv)
     struct error error;
     daemon_arguments("ca", "Certifies one attestation key for each genuine TPM.", argc, argv,
                      &options);
-    bool ok =
-        load(&ca, &options, &error) &&
-        (options.check ? daemon_has_user(ca.config.service.user, &error) && daemon_checked(&options)
-                       : serve(&ca, &error));
+    bool ok = load(&ca, &options, &error) &&
+              (options.check ? service_checked(&ca.config.service, &options) : serve(&ca, &error));
     release(&ca);
     return ok ? EXIT_DONE : report(&error, EXIT_UNUSABLE);
 }

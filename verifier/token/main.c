@@ -89,8 +89,7 @@ static bool act(struct verifier *verifier, const struct options *options, struct
 {
     if (options->daemon.check)
         return verifier_load_sites(verifier, error) &&
-               daemon_has_user(verifier->config.service.user, error) &&
-               daemon_checked(&options->daemon);
+               service_checked(&verifier->config.service, &options->daemon);
     follower_prime(&verifier->config.service.sites);
     return options->invitation[0] ? apply(verifier, options, error) : serve(verifier, error);
 }
