@@ -25,7 +25,7 @@ BPF_FLAGS   = -target bpf -std=gnu11 -fno-strict-aliasing -ffreestanding -O2 -g 
 # A program keeps only those that it uses.
 LIBS := -lssl -lcrypto -linih -ljansson -levent_core -levent_extra -levent_openssl -lcap \
         -lbearssl -lbpf -lpcap -lmnl -lsqlite3 -ltss2-esys -ltss2-mu -ltss2-rc -ltss2-tctildr \
-        -lpq -lresolv -lseccomp
+        -lpq -lresolv -lseccomp -lcurl -lmilter
 
 SOURCE_FOLDERS := include lib minivisor agent verifier filter cli scripts tests
 ALL_C   := $(sort $(shell find $(SOURCE_FOLDERS) -name '*.c'))
@@ -36,13 +36,14 @@ BARE_C  := $(filter-out minivisor/modules/%,$(filter minivisor/%,$(ALL_C)))
 HOST_C  := $(filter-out $(BPF_C) $(BARE_C),$(ALL_C))
 DPDK_C  := $(filter filter/box/% filter/dpdk/% filter/gen/%,$(HOST_C))
 # All but each program's own files goes in one archive, from which the linker takes what is used.
-SHARED_C := $(filter-out %/main.c cli/% scripts/% tests/% $(DPDK_C),$(HOST_C))
+SHARED_C := $(filter-out %/main.c filter/milter/listener.c cli/% scripts/% tests/% $(DPDK_C),$(HOST_C))
 objects   = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 ARCHIVE  := $(BUILD)/libassayer.a
 SKELETONS := $(patsubst %.bpf.c,$(BUILD)/gen/%.skel.h,$(BPF_C))
 
 PROGRAMS := $(addprefix $(BUILD)/bin/,assayer assayer-agent assayer-verifier assayer-ca \
-                                      assayer-filter assayer-strip assayer-gen assayer-doctor)
+                                      assayer-filter assayer-strip assayer-gen assayer-doctor \
+                                      assayer-sendmail assayer-relay assayer-milter)
 LAB_TOOLS := $(BUILD)/lab/flood $(BUILD)/lab/relay
 GUEST_TOOLS := $(BUILD)/lab/intruder $(BUILD)/lab/liar
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(filter tests/unit/test_%,$(HOST_C)))
@@ -60,6 +61,9 @@ include tests/minivisor/build.mk tests/fuzz/build.mk tests/package/build.mk
 $(BUILD)/bin/assayer:          $(call objects,$(filter cli/%,$(HOST_C)))
 $(BUILD)/bin/assayer-agent:    $(call objects,agent/main.c)
 $(BUILD)/bin/assayer-doctor:   $(call objects,agent/doctor/main.c)
+$(BUILD)/bin/assayer-sendmail: $(call objects,agent/sendmail/main.c)
+$(BUILD)/bin/assayer-relay:    $(call objects,agent/smtp/main.c)
+$(BUILD)/bin/assayer-milter:   $(call objects,filter/milter/main.c filter/milter/listener.c)
 $(BUILD)/bin/assayer-verifier: $(call objects,verifier/token/main.c)
 $(BUILD)/bin/assayer-ca:       $(call objects,verifier/ca/main.c)
 $(BUILD)/bin/assayer-strip:    $(call objects,filter/stripper/main.c)

@@ -1,10 +1,12 @@
-/* The running agent. All of it belongs to the main thread, but for each site's renewer. */
+/* The running agent. All of it belongs to the main thread, but for each site's renewer, and the
+ * post. */
 #ifndef AGENT_AGENT_H
 #define AGENT_AGENT_H
 
 #include <jansson.h>
 
 #include "agent/config.h"
+#include "agent/mail/post.h"
 #include "agent/path/links.h"
 #include "agent/path/relay.h"
 #include "agent/token/renewer.h"
@@ -30,6 +32,7 @@ struct agent {
     struct site *sites[AS_MAX_AGENT_SITES]; /* by their number in the relay; NULL: free */
     json_t *faults;                         /* by a site's name: why its files were not taken */
     struct relay relay;
+    struct post post;
     struct event_base *loop;
     struct error failure; /* why the loop was ended; empty after a signal */
 };

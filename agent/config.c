@@ -39,6 +39,7 @@ static const struct setting agent_settings[] = {
     {"interface", value_name, AT(interface), .flags = 0},
     {"control", value_text, AT(control), .flags = PATH},
     {"sites", value_text, AT(sites), .flags = PATH},
+    {"mail", value_flag, AT(has_mail), .flags = 0},
     {"eventlog", value_text, AT(eventlog), .flags = PATH},
     {"keepalive", value_keepalive, AT(keepalive_ms), .flags = 0},
     {"user", value_name, AT(user), .flags = 0},
@@ -53,6 +54,7 @@ bool agent_config_read(struct agent_config *config, const char *path, struct err
     *config = (struct agent_config){.tpm = DEFAULT_TPM,
                                     .control = DEFAULT_AGENT_SOCKET,
                                     .eventlog = EVENTLOG_PATH,
+                                    .has_mail = true,
                                     .keepalive_ms = DEFAULT_KEEPALIVE_MS};
     if (!ini_read_file(path, sections, config, error))
         return false;

@@ -10,6 +10,7 @@ struct agent_config {
     char interface[AS_MAX_NAME], user[AS_MAX_NAME];
     enum as_tier tier;
     uint64_t keepalive_ms;
+    bool has_mail;
     struct memberships fixed; /* its own [site] sections */
 };
 

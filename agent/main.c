@@ -18,6 +18,7 @@
 #include "lib/base/memory.h"
 #include "lib/daemon/control.h"
 #include "lib/daemon/daemon.h"
+#include "lib/daemon/places.h"
 #include "lib/policy/defaults.h"
 
 enum {
@@ -29,6 +30,9 @@ static bool reload_sites(struct agent *agent, struct error *error)
 {
     bool ok = sites_load(agent, error);
     sites_start(agent);
+    for (size_t number = 0; number < AS_MAX_AGENT_SITES; number++)
+        if (agent->sites[number])
+            renewer_hurry(&agent->sites[number]->renewer);
     return ok;
 }
 
@@ -75,12 +79,7 @@ static json_t *reload(void *context, json_t *arguments, struct error *error)
 {
     (void)arguments;
     struct agent *agent = context;
-    if (!reload_sites(agent, error))
-        return NULL;
-    for (size_t number = 0; number < AS_MAX_AGENT_SITES; number++)
-        if (agent->sites[number])
-            renewer_hurry(&agent->sites[number]->renewer);
-    return json_pack("{sO}", "faults", agent->faults);
+    return reload_sites(agent, error) ? json_pack("{sO}", "faults", agent->faults) : NULL;
 }
 
 /* A joined site's fault is only a warning, so that it cannot keep the others from starting. */
@@ -121,7 +120,7 @@ static uint32_t id_of(const struct agent_config *config)
 {
     char path[PATH_MAX] = "";
     const char *name = realpath(config->control, path) ? path : config->control;
-    struct as_hash hash = hash_of(NULL, (struct span){(const uint8_t *)name, strlen(name)});
+    struct as_hash hash = hash_of(NULL, span_of_string(name));
     return as_get32((const as_be32 *)&hash);
 }
 
@@ -130,6 +129,17 @@ static bool can_keep_sites(const struct agent_config *config, struct error *erro
     return !config->sites[0] || faccessat(AT_FDCWD, config->sites, R_OK | X_OK, AT_EACCESS) == 0 ||
            fail(error, "the agent's user cannot read its folder; run: sudo chown -R %s: %s",
                 config->user[0] ? config->user : "root", config->sites);
+}
+
+/* Packets matter more, so this may fail. */
+static void open_post(struct agent *agent)
+{
+    char path[sizeof agent->config.control + sizeof MAIL_SOCKET_ENDING];
+    struct error error;
+    snprintf(path, sizeof path, "%s" MAIL_SOCKET_ENDING, agent->config.control);
+    agent->post = (struct post){&agent->tier, agent->news, .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (agent->config.has_mail && !post_open(&agent->post, path, &error))
+        log_warning("mail will go out plain: %s", error.text);
 }
 
 static bool annotate(struct agent *agent, struct event_base *loop, struct error *error)
@@ -141,11 +151,14 @@ static bool annotate(struct agent *agent, struct event_base *loop, struct error 
         return false;
     if (!relay_start(&agent->relay, loop, id_of(config), config->keepalive_ms, error))
         return false;
+    open_post(agent);
     int routes = netlink_watch(error);
     /* The one capability is for following the routes from one interface to another. */
     bool ok = routes >= 0 && sites_load(agent, error) && fixed_sites_are_loaded(agent, error) &&
               daemon_drop_privileges(config->user, 1U << CAP_NET_ADMIN, error) &&
-              can_keep_sites(config, error) && run(agent, loop, routes, error);
+              can_keep_sites(config, error) && post_start(&agent->post, error) &&
+              run(agent, loop, routes, error);
+    post_close(&agent->post);
     sites_stop(agent);
     relay_stop(&agent->relay);
     if (routes >= 0)
@@ -169,12 +182,11 @@ static bool make_folders(struct agent_config *config, struct error *error)
 static void set_up_tier(struct tier *tier, const struct agent_config *config)
 {
     tier->wanted = config->tier;
-    if (config->fixed.count)
-        snprintf(tier->history_path, sizeof tier->history_path, "%s.sealed",
-                 config->fixed.items[0].files.state);
-    else
-        snprintf(tier->history_path, sizeof tier->history_path, "%s/minivisor.sealed",
-                 config->sites);
+    bool is_fixed = config->fixed.count > 0;
+    const char *place = is_fixed ? config->fixed.items[0].files.state : config->sites;
+    snprintf(tier->traffic_history, sizeof tier->traffic_history, "%s%s.sealed", place,
+             is_fixed ? "" : "/minivisor");
+    snprintf(tier->mail_stem, sizeof tier->mail_stem, "%s%s", place, is_fixed ? ".mail" : "/mail");
 }
 
 /* Now, while it has the right to. A machine with none is refused only by sites that ask for it. */
@@ -249,8 +261,8 @@ static bool check(const struct agent_config *config, struct error *error)
 
 int main(int argc, char **argv)
 {
-    if (argc == 1 && strcmp(argv[0], SANDBOX_NAME) == 0)
-        return sandbox_main();
+    if (argc == 2 && strcmp(argv[0], SANDBOX_NAME) == 0)
+        return sandbox_main(argv[1]);
     static struct agent agent;
     struct daemon_options options;
     struct error error;

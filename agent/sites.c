@@ -25,13 +25,17 @@ static void discard(struct agent *agent, size_t number)
     struct site *site = agent->sites[number];
     agent->relay.accounts[number] = (struct account){0};
     agent->sites[number] = NULL;
-    keeper_free(site->renewer.attester.keeper);
+    post_set_site(&agent->post, number, NULL, NULL);
+    for (size_t i = 0; i < CHARGES; i++)
+        keeper_free(site->renewer.charges[i].keeper);
     policy_free(site->policy);
     free(site);
 }
 
-static void leave(struct site *site)
+static void leave(struct agent *agent, size_t number)
 {
+    struct site *site = agent->sites[number];
+    post_set_site(&agent->post, number, NULL, NULL);
     log_info("%s: left", site->membership.files.name);
     site->is_leaving = true;
     renewer_ask_to_stop(&site->renewer);
@@ -46,15 +50,26 @@ static struct policy *read_policy(const struct membership *membership, struct er
                : policy_load(membership->files.policy, membership->files.owner, 0, error);
 }
 
+static bool wants_mail(const struct agent *agent, const struct policy *policy)
+{
+    return agent->config.has_mail && policy->domains.count;
+}
+
 static bool add(struct agent *agent, const struct membership *membership, struct policy *policy,
                 struct error *error)
 {
     size_t number = number_of(agent, NULL);
     if (number == AS_MAX_AGENT_SITES)
         return fail(error, "an agent serves at most %d sites", AS_MAX_AGENT_SITES);
-    struct keeper *keeper = tier_new_keeper(&agent->tier, membership->files.name, policy, error);
-    if (!keeper)
+    if (!policy->zone_count && !wants_mail(agent, policy))
+        return fail(error, "it takes only mail, and the config says 'mail = no'");
+    if (!tier_is_at_hand(&agent->tier, policy, error))
         return false;
+    const char *name = membership->files.name;
+    struct keeper *traffic =
+        policy->zone_count ? tier_traffic_keeper(&agent->tier, name, policy) : NULL;
+    struct keeper *mail =
+        wants_mail(agent, policy) ? tier_mail_keeper(&agent->tier, name, policy) : NULL;
     struct site *site = agent->sites[number] = must_allocate(1, sizeof *site);
     site->membership = *membership;
     site->policy = policy_share(policy);
@@ -62,31 +77,38 @@ static bool add(struct agent *agent, const struct membership *membership, struct
         .membership = &site->membership,
         .lease_ns = &agent->relay.steering.state->lease_ns[number],
         .news = agent->news,
-        .attester = {.tpm = &agent->tpm, .keeper = keeper, .boot_log = written(&agent->boot_log)}};
-    agent->relay.accounts[number].keeper = keeper;
+        .attester = {.tpm = &agent->tpm, .boot_log = written(&agent->boot_log)},
+        .charges = {[CHARGE_TRAFFIC] = {.keeper = traffic}, [CHARGE_MAIL] = {.keeper = mail}}};
+    agent->relay.accounts[number].keeper = traffic;
+    post_set_site(&agent->post, number, policy, mail);
     return true;
 }
 
 /* False if it has that policy already. */
-static bool update(struct site *site, struct policy *policy)
+static bool update(struct agent *agent, size_t number, struct policy *policy)
 {
+    struct site *site = agent->sites[number];
     if (span_equal(SPAN_OF(site->policy->signature), SPAN_OF(policy->signature)))
         return false;
     log_info("%s: has policy %" PRIu64, site->membership.files.name, policy->serial);
     policy_free(site->policy);
     site->policy = policy_share(policy);
     renewer_set_policy(&site->renewer, policy_share(policy));
+    post_set_site(&agent->post, number, policy, site->renewer.charges[CHARGE_MAIL].keeper);
     return true;
 }
 
-/* Whether its renewer and its keeper can go on with the new files. */
+/* Whether its renewer and its keepers can go on with the new files. */
 static bool is_same_site(const struct agent *agent, const struct site *site,
                          const struct membership *membership, const struct policy *policy)
 {
+    const struct keeper *traffic = site->renewer.charges[CHARGE_TRAFFIC].keeper;
+    const struct keeper *mail = site->renewer.charges[CHARGE_MAIL].keeper;
     return span_equal(SPAN_OF(site->policy->site), SPAN_OF(policy->site)) &&
            strcmp(site->membership.source, membership->source) == 0 &&
+           !traffic == !policy->zone_count && !mail == !wants_mail(agent, policy) &&
            tier_has_minivisor(&agent->tier, policy, &(struct error){""}) ==
-               (keeper_tier(site->renewer.attester.keeper) == AS_TIER_MINIVISOR);
+               (keeper_tier(traffic ? traffic : mail) == AS_TIER_MINIVISOR);
 }
 
 /* Sets `changed` if its prefixes may have. */
@@ -98,10 +120,10 @@ static bool load(struct agent *agent, const struct membership *membership, bool 
     struct policy *policy = read_policy(membership, error);
     bool ok = policy && (!site || site_may_follow(&membership->files, site->policy, policy, error));
     if (ok && site && is_same_site(agent, site, membership, policy)) {
-        *changed |= update(site, policy);
+        *changed |= update(agent, number, policy);
     } else if (ok) {
         if (site)
-            leave(site);
+            leave(agent, number);
         *changed = true;
         ok = add(agent, membership, policy, error);
     }
@@ -138,7 +160,7 @@ static bool see_off(struct agent *agent, const struct memberships *list)
             discard(agent, number);
         } else if (site && !site->is_leaving &&
                    !memberships_find(list, site->membership.files.name)) {
-            leave(site);
+            leave(agent, number);
             any = true;
         }
     }

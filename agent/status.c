@@ -4,6 +4,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/hex.h"
 #include "lib/daemon/control.h"
+#include "lib/mail/figures.h"
 
 enum {
     RECENT_MS = 60000,
@@ -54,18 +55,50 @@ static const char *class_of(const struct policy *policy, uint8_t tier, struct as
     return policy_queue_name(policy, policy_queue_of(policy, tier, digest));
 }
 
-static json_t *token_status(const struct site *site, const struct standing *standing,
-                            struct as_digest digest, uint64_t now_ms)
+static json_t *token_status(const struct keeper *keeper, const struct standing *standing,
+                            uint64_t now_ms)
 {
     const struct as_token *token = &standing->token;
-    return json_pack("{ss ss si so sI sI s{sI sI sI} ss}", "tier", as_tier_name(token->tier),
-                     "sender", HEX_OF(token->sender), "key-id", as_get16(&token->key_id),
-                     "token-expires", json_string(time_text(as_get32(&token->expiry)).text),
-                     "token-seconds-left", seconds_until(standing->until_ms, now_ms),
-                     "renewal-in-seconds", seconds_until(standing->renewal_ms, now_ms), "rates",
-                     "packets-a-second", count_of(digest.packets), "bytes-a-second",
-                     count_of(digest.bytes), "destinations-a-minute", count_of(digest.destinations),
-                     "class", class_of(site->policy, token->tier, digest));
+    return json_pack("{ss ss ss si so sI sI}", "tier", as_tier_name(token->tier), "scheme",
+                     as_scheme_name(keeper_scheme(keeper)), "sender", HEX_OF(token->sender),
+                     "key-id", as_get16(&token->key_id), "token-expires",
+                     json_string(time_text(as_get32(&token->expiry)).text), "token-seconds-left",
+                     seconds_until(standing->until_ms, now_ms), "renewal-in-seconds",
+                     seconds_until(standing->renewal_ms, now_ms));
+}
+
+static json_t *rates_status(const struct policy *policy, uint8_t tier, struct as_digest digest)
+{
+    return json_pack("{s{sI sI sI} ss}", "rates", "packets-a-second", count_of(digest.packets),
+                     "bytes-a-second", count_of(digest.bytes), "destinations-a-minute",
+                     count_of(digest.destinations), "class", class_of(policy, tier, digest));
+}
+
+static struct standing standing_of(struct site *site, size_t charge)
+{
+    struct standing standing = renewer_standing(&site->renewer, charge);
+    if (policy_revokes(site->policy, as_get64(&standing.token.sender)) ||
+        !keeper_scheme(site->renewer.charges[charge].keeper))
+        standing.until_ms = 0; /* the renewer is about to see it too */
+    return standing;
+}
+
+static struct error why_no_token(const struct standing *standing)
+{
+    struct error why;
+    error_set(&why, "there is no token%s%s",
+              standing->problem.text[0] ? ": "
+              : standing->tokens        ? ""
+                                        : " yet",
+              standing->problem.text);
+    return why;
+}
+
+static void put_attempts(json_t *status, const struct standing *standing)
+{
+    put_text(status, "problem", standing->problem.text);
+    json_object_update_new(status, json_pack("{sI sI}", "tokens", (json_int_t)standing->tokens,
+                                             "failures", (json_int_t)standing->failures));
 }
 
 /* What keeps packets from the agent, token or no. Empty if nothing does. */
@@ -84,14 +117,8 @@ static struct error why_plain(const struct site *site, const struct standing *st
     struct error why = obstacle_of(site);
     if (why.text[0] && !site->reach.links)
         return why;
-    if (now_ms >= standing->until_ms) {
-        error_set(&why, "there is no token%s%s",
-                  standing->problem.text[0] ? ": "
-                  : standing->tokens        ? ""
-                                            : " yet",
-                  standing->problem.text);
-        return why;
-    }
+    if (now_ms >= standing->until_ms)
+        return why_no_token(standing);
     int last = PASSAGE_ANNOTATED + 1;
     for (int passage = last; passage < PASSAGE_COUNT; passage++)
         last = account->last_ms[passage] > account->last_ms[last] ? passage : last;
@@ -102,30 +129,58 @@ static struct error why_plain(const struct site *site, const struct standing *st
     return why;
 }
 
-static json_t *site_status(struct site *site, const struct account *account)
+static json_t *traffic_status(struct site *site, const struct account *account, uint64_t now_ms)
 {
-    struct standing standing = renewer_standing(&site->renewer);
-    uint64_t now_ms = clock_steady_ms();
-    if (policy_revokes(site->policy, as_get64(&standing.token.sender)))
-        standing.until_ms = 0; /* the renewer is about to see it too */
+    struct standing standing = standing_of(site, CHARGE_TRAFFIC);
     bool has_token = now_ms < standing.until_ms;
     json_t *status =
         json_pack("{ss}", "state", has_token && site->reach.links ? "annotating" : "plain");
     put_text(status, "why-plain", why_plain(site, &standing, account, now_ms).text);
-    if (has_token)
-        json_object_update_new(status,
-                               token_status(site, &standing, digest_now(account, now_ms), now_ms));
+    if (has_token) {
+        json_object_update_new(status, token_status(account->keeper, &standing, now_ms));
+        json_object_update_new(
+            status, rates_status(site->policy, standing.token.tier, digest_now(account, now_ms)));
+    }
     put_text(status, "obstacle", obstacle_of(site).text);
-    put_text(status, "problem", standing.problem.text);
-    put_text(status, "source", site->membership.source);
+    put_attempts(status, &standing);
     json_t *packets = json_object();
     for (int passage = 0; passage < PASSAGE_COUNT; passage++)
         json_object_set_new(packets, passage_words[passage].name,
                             json_integer((json_int_t)account->passages[passage]));
-    json_object_update_new(
-        status, json_pack("{ss sI sI sI so}", "owner", HEX_OF(site->policy->site), "policy-serial",
-                          (json_int_t)site->policy->serial, "tokens", (json_int_t)standing.tokens,
-                          "failures", (json_int_t)standing.failures, "packets", packets));
+    json_object_set_new(status, "packets", packets);
+    return status;
+}
+
+static json_t *mail_status(struct site *site, struct postal_site postal, uint64_t now_ms)
+{
+    struct standing standing = standing_of(site, CHARGE_MAIL);
+    bool has_token = now_ms < standing.until_ms;
+    json_t *status = json_pack("{ss}", "state", has_token ? "annotating" : "plain");
+    if (has_token)
+        json_object_update_new(status, token_status(postal.keeper, &standing, now_ms));
+    else
+        put_text(status, "why-plain", why_no_token(&standing).text);
+    put_attempts(status, &standing);
+    put_text(status, "history", holder_history(keeper_holder(postal.keeper)).text);
+    json_object_set_new(status, "annotated", json_integer((json_int_t)postal.annotated));
+    if (postal.annotated)
+        json_object_set_new(status, "last-figures", figures_as_json(postal.figures));
+    return status;
+}
+
+static json_t *site_status(struct agent *agent, size_t number)
+{
+    struct site *site = agent->sites[number];
+    const struct account *account = &agent->relay.accounts[number];
+    struct postal_site postal = post_site(&agent->post, number);
+    uint64_t now_ms = clock_steady_ms();
+    json_t *status = account->keeper ? traffic_status(site, account, now_ms)
+                                     : json_pack("{ss}", "state", "mail only");
+    put_text(status, "source", site->membership.source);
+    json_object_update_new(status, json_pack("{ss sI}", "owner", HEX_OF(site->policy->site),
+                                             "policy-serial", (json_int_t)site->policy->serial));
+    if (postal.keeper)
+        json_object_set_new(status, "mail", mail_status(site, postal, now_ms));
     return status;
 }
 
@@ -135,8 +190,7 @@ static json_t *sites_status(struct agent *agent)
     for (size_t number = 0; number < AS_MAX_AGENT_SITES; number++) {
         struct site *site = agent->sites[number];
         if (site && !site->is_leaving)
-            json_object_set_new(sites, site->membership.files.name,
-                                site_status(site, &agent->relay.accounts[number]));
+            json_object_set_new(sites, site->membership.files.name, site_status(agent, number));
     }
     const char *name;
     json_object_foreach (agent->faults, name, fault) {
@@ -176,7 +230,8 @@ json_t *agent_status(struct agent *agent)
     json_t *status =
         json_pack("{ss so}", "daemon", "agent", "interface", interface_names(steering));
     put_text(status, "minivisor", minivisor_status(agent).text);
-    put_text(status, "history", agent->tier.history.text);
+    if (agent->tier.traffic)
+        put_text(status, "history", holder_history(agent->tier.traffic).text);
     put_text(status, "slowed-by", steering->no_segmenter.text);
     put_text(status, "sites-folder", agent->config.sites);
     json_object_set_new(status, "sites", sites_status(agent));

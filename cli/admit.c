@@ -35,7 +35,7 @@ static bool has_room(const struct policy *policy, const char *name, struct error
         if (strcmp(policy->verifiers[i].name, name) == 0)
             return fail(error, "the policy has a [verifier %s] already; invite it under a new name",
                         name);
-    return policy->filter_count ||
+    return policy->filter_count || !policy_uses(policy, AS_SCHEME_SYMMETRIC) ||
            fail(error, "the policy names no filter to give its key to; see `assayer keygen`");
 }
 
@@ -43,14 +43,18 @@ static bool add(struct options *options, const struct as_public_key *key, struct
 {
     uint16_t id;
     char lines[512];
-    if (!owner_new_key_id(&options->owner, &id, error))
+    bool shares_key = policy_uses(options->owner.policy, AS_SCHEME_SYMMETRIC);
+    if (shares_key && !owner_new_key_id(&options->owner, &id, error))
         return false;
-    snprintf(lines, sizeof lines, "address = %s\nkey = %s\nkey-id = %u\n",
-             endpoint_text(&options->address).text, HEX_OF(*key), id);
+    int size = snprintf(lines, sizeof lines, "address = %s\nkey = %s\n",
+                        endpoint_text(&options->address).text, HEX_OF(*key));
+    printf("Its quote is good. ");
+    if (shares_key) {
+        snprintf(lines + size, sizeof lines - (size_t)size, "key-id = %u\n", id);
+        printf("It will issue under key %u. ", id);
+    }
+    puts("Start it once the filters have the policy.");
     owner_edit(&options->owner, (struct heading){"verifier", options->name}, NULL, lines);
-    printf("Its quote is good. It will issue under key %u; start it once the filters have the "
-           "policy.\n",
-           id);
     return true;
 }
 

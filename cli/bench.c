@@ -8,14 +8,15 @@ struct options {
     enum {
         FILTER,
         ANNOTATE,
-        VERIFIER
+        VERIFIER,
+        SIGNATURES
     } subject;
     uint64_t clients;
     const struct mac_engine *engine;
     bool json, all;
 };
 
-static const char *const subjects[] = {"filter", "annotate", "verifier", NULL};
+static const char *const subjects[] = {"filter", "annotate", "verifier", "signatures", NULL};
 
 static bool value_subject(const char *text, void *field, struct error *error)
 {
@@ -33,7 +34,7 @@ static bool value_clients(const char *text, void *field, struct error *error)
 
 static const struct setting settings[] = {
     {"subject", value_subject, offsetof(struct options, subject), REQUIRED | POSITIONAL,
-     "filter|annotate|verifier", "what to time"},
+     "filter|annotate|verifier|signatures", "what to time"},
     {"json", value_flag, offsetof(struct options, json), 0, NULL, "a line of JSON for each case"},
     {"all", value_flag, offsetof(struct options, all), 0, NULL,
      "for filter: replays, new senders, one flow, 10,000 prefixes and locks too"},
@@ -50,7 +51,8 @@ static const struct usage usage = {
     "senders, beside the same check done one packet at a time with OpenSSL.\n"
     "annotate: times the traffic module on 10 B to 10 MB, beside OpenSSL's bare CMAC; under\n"
     "MiniVisor, through the hypercall too.\n"
-    "verifier: starts one on the loopback interface, and tries its pace, a burst, and a flood.",
+    "verifier: starts one on the loopback interface, and tries its pace, a burst, and a flood.\n"
+    "signatures: times the asymmetric scheme, beside OpenSSL's bare verification.",
     "assayer bench filter", settings};
 
 int command_bench(int argc, char **argv)
@@ -59,6 +61,8 @@ int command_bench(int argc, char **argv)
     arguments_parse(&usage, argc, argv, &options);
     if (options.subject == VERIFIER)
         return bench_verifier(options.clients, options.json);
+    if (options.subject == SIGNATURES)
+        return bench_signatures(options.json);
     return options.subject == FILTER ? bench_filter(options.engine, options.json, options.all)
                                      : bench_annotate(options.json);
 }

@@ -22,8 +22,8 @@ struct options {
 };
 
 static const struct setting settings[] = {
-    {"keys", value_text, offsetof(struct options, keys), REQUIRED, "FILE",
-     "verifier keys, a line KEY-ID HEX for each"},
+    {"keys", value_text, offsetof(struct options, keys), 0, "FILE",
+     "verifier keys, a line KEY-ID HEX for each; the asymmetric scheme needs none"},
     {"policy", value_text, offsetof(struct options, policy), 0, "FILE",
      "a policy, signed or not; without one every destination is protected"},
     {"json", value_flag, offsetof(struct options, json), 0, NULL, "a line of JSON for each packet"},
@@ -52,7 +52,7 @@ struct run {
 
 static bool load_site(struct run *run, struct error *error)
 {
-    if (!keyring_load(&run->site.keyring, run->options.keys, error))
+    if (run->options.keys[0] && !keyring_load(&run->site.keyring, run->options.keys, error))
         return false;
     if (run->options.policy[0]) {
         run->site.policy = policy_load_unverified(run->options.policy, error);
@@ -61,8 +61,13 @@ static bool load_site(struct run *run, struct error *error)
         policy_add_zone(run->site.policy, "all");
         policy_add_class(run->site.policy, "attested");
     }
-    if (run->site.policy)
-        run->rules = rules_build(&run->site, 1, error);
+    if (!run->site.policy)
+        return false;
+    if (!run->options.keys[0] &&
+        policy_takes(run->site.policy, AS_MODULE_TRAFFIC, AS_SCHEME_SYMMETRIC))
+        return fail(error,
+                    "--keys is missing; only a --policy with no symmetric scheme can do without");
+    run->rules = rules_build(&run->site, 1, error);
     return run->rules != NULL;
 }
 
@@ -86,6 +91,7 @@ static bool prepare(struct run *run, struct error *error)
     run->checker.link = run->capture.link;
     run->checker.audit = audit_new();
     mac_init(&run->checker.mac, run->options.engine);
+    schemes_open(&run->checker.memories);
     run->checker.replay = replay_new(REPLAY_DEFAULT_RATE, 1, false, error);
     if (!run->checker.replay)
         return false;
@@ -99,9 +105,9 @@ static bool prepare(struct run *run, struct error *error)
 }
 
 /* Every string here is a fixed word or a name from the policy, and so needs no escaping. */
-static void print_packet(const struct run *run, struct outcome outcome,
-                         const struct as_trailer *trailer)
+static void print_packet(const struct run *run, struct outcome outcome, const struct packet *packet)
 {
+    const struct as_claim *trailer = packet_claim(packet);
     printf("{\"packet\":%" PRIu64 ",\"verdict\":\"%s\",\"queue\":\"%s\"", run->checked,
            as_verdict_name(outcome.verdict), policy_queue_name(run->site.policy, outcome.queue));
     if (outcome.note)
@@ -112,13 +118,14 @@ static void print_packet(const struct run *run, struct outcome outcome,
                HEX_OF(trailer->token.sender), as_get16(&trailer->token.key_id),
                as_tier_name(trailer->token.tier), digest->packets, digest->bytes,
                digest->destinations);
+        printf(",\"scheme\":\"%s\"", as_scheme_name(packet_scheme(packet)));
     }
     puts("}");
 }
 
 static void strip(struct record *record, struct packet *packet)
 {
-    const uint32_t size = sizeof(struct as_trailer);
+    const uint32_t size = as_trailer_size(packet_scheme(packet));
     static const uint8_t blank[] = {AS_OPTION_NOP, AS_OPTION_NOP, AS_OPTION_NOP, AS_OPTION_NOP};
     uint8_t *mark =
         packet->protocol == AS_TCP
@@ -138,18 +145,16 @@ static void strip(struct record *record, struct packet *packet)
 static void conclude(struct run *run, struct record *record, struct outcome outcome)
 {
     struct packet packet;
-    const struct as_trailer *trailer = NULL;
-    if (packet_parse(&packet, run->capture.link, record->frame))
-        trailer = packet_trailer(&packet);
+    packet_parse(&packet, run->capture.link, record->frame);
     run->checked++;
     run->verdicts[outcome.verdict]++;
     run->snapped += record->frame.size < record->wire_size;
     if (run->options.json)
-        print_packet(run, outcome, trailer);
+        print_packet(run, outcome, &packet);
     if (!run->output.stream ||
         (outcome.queue == QUEUE_DROP && !run->rules->zones[outcome.zone].monitor))
         return;
-    if (trailer)
+    if (packet_scheme(&packet))
         strip(record, &packet);
     capture_write(&run->capture, run->output.stream, record);
 }
@@ -169,6 +174,8 @@ static void check_records(struct run *run, struct record *records, size_t count)
         frames[i] = records[i].frame;
     check_burst(&run->checker, frames, count, time_ms(records), outcomes);
     for (size_t i = 0; i < count; i++) {
+        if (outcomes[i].is_slow) /* with no budget, so that the verdict is the packet's own */
+            outcomes[i] = check_slowly(&run->checker, frames[i], time_ms(records));
         conclude(run, &records[i], outcomes[i]);
         free(records[i].frame.data);
     }
@@ -218,6 +225,7 @@ int command_check(int argc, char **argv)
     draft_abandon(&run.output);
     capture_close(&run.capture);
     mac_free(&run.checker.mac);
+    schemes_close(&run.checker.memories);
     replay_free(run.checker.replay);
     free(run.checker.audit);
     rules_free(run.rules);

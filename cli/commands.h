@@ -24,6 +24,7 @@ int command_sample(int argc, char **argv);
 int command_reload(int argc, char **argv);
 int command_drain(int argc, char **argv);
 int command_check(int argc, char **argv);
+int command_mail(int argc, char **argv);
 int command_bench(int argc, char **argv);
 
 #endif

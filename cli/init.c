@@ -27,6 +27,8 @@ struct options {
     uint64_t rate;
     struct endpoint verifier, ca;
     bool is_lab;
+    struct scheme_list schemes;
+    struct domain_list domains;
 };
 
 /* For text that goes into a config, where it must stay one value. */
@@ -40,8 +42,10 @@ static bool value_line(const char *text, void *field, struct error *error)
 #define AT(field) offsetof(struct options, field)
 static const struct setting settings[] = {
     {"folder", value_text, AT(folder), REQUIRED | POSITIONAL, "FOLDER", "new, or empty"},
-    {"prefix", value_prefixes, AT(prefixes), REQUIRED | LIST, "PREFIX", "what to protect; a list"},
-    {"rate", value_link_rate, AT(rate), REQUIRED, "RATE", "what the link to them carries: 1G, 50M"},
+    {"prefix", value_prefixes, AT(prefixes), LIST, "PREFIX", "what to protect; a list"},
+    {"rate", value_link_rate, AT(rate), 0, "RATE", "what the link to them carries: 1G, 50M"},
+    {"mail", value_domains, AT(domains), LIST, "DOMAIN", "whose mail is to be annotated; a list"},
+    {"scheme", value_schemes, AT(schemes), 0, "symmetric|asymmetric", "for packets (symmetric)"},
     {"verifier", value_verifier_address, AT(verifier), REQUIRED, "ADDRESS",
      "where agents reach the verifier (UDP port 7470)"},
     {"ca", value_ca_address, AT(ca), 0, "ADDRESS", "the Privacy CA (the same host, TCP port 7471)"},
@@ -82,7 +86,17 @@ static const char filter_template[] =
     "format = 1\n\n"
     "# A port is an interface's name, a PCI address, or a DPDK virtual device with its arguments.\n"
     "[filter]\noutside = %s\ninside = %s\ncontrol = filter.sock\n\n"
-    "[site %s]\n" SITE_KEYS "keys = verifier.keys\n";
+    "[site %s]\n" SITE_KEYS "%s";
+
+static const char milter_template[] =
+    "format = 1\n\n"
+    "[milter]\nlisten = 127.0.0.1:7475\nmemory = milter.db\ncontrol = milter.sock\n\n"
+    "[site %s]\n" SITE_KEYS;
+
+static bool shares_keys(const struct options *options)
+{
+    return options->prefixes.count && options->schemes.first == AS_SCHEME_SYMMETRIC;
+}
 
 struct site_keys {
     EVP_PKEY *owner, *verifier, *ca;
@@ -122,32 +136,46 @@ static void print_rate(FILE *out, uint64_t rate)
     fprintf(out, "rate = %" PRIu64 " %s\n", rate, units[unit]);
 }
 
-static void print_policy(FILE *out, const struct options *options, const struct site_keys *keys)
+static void print_zone(FILE *out, const struct options *options)
 {
-    fprintf(out,
-            "# After any change: assayer sign --key owner.key policy.conf\n"
-            "format = 1\n\n"
-            "[site]\nname = %s\n%s\n"
-            "# Prefixes that share a link. Keep the rate just under the link's, so that the queue\n"
-            "# forms in the filter. Agents annotate, and the stripper strips, only these ports.\n"
-            "[protect main]\n",
-            options->name, options->is_lab ? "lab = yes\n" : "");
+    fputs("# Prefixes that share a link. Keep the rate just under the link's, so that the queue\n"
+          "# forms in the filter. Agents annotate, and the stripper strips, only these ports.\n"
+          "[protect main]\n",
+          out);
     for (size_t i = 0; i < options->prefixes.count; i++)
         fprintf(out, "prefix = %s\n", prefix_text(&options->prefixes.items[i]).text);
     print_rate(out, options->rate);
     print_ports(out, "tcp", &options->services.tcp, "80, 443");
     print_ports(out, "udp", &options->services.udp, "53, 443");
+    fputs("ping = yes\n\n"
+          "# Served in this order. A sender that fits no class waits with the plain "
+          "traffic.\n" DEFAULT_CLASSES "\n",
+          out);
+}
+
+static void print_policy(FILE *out, const struct options *options, const struct site_keys *keys)
+{
+    fprintf(out,
+            "# After any change: assayer sign --key owner.key policy.conf\n"
+            "format = 1\n\n"
+            "[site]\nname = %s\n%s",
+            options->name, options->is_lab ? "lab = yes\n" : "");
+    if (options->schemes.first != AS_SCHEME_SYMMETRIC)
+        fprintf(out, "scheme = %s\n", as_scheme_name(options->schemes.first));
+    fputc('\n', out);
+    if (options->prefixes.count)
+        print_zone(out, options);
+    for (size_t i = 0; i < options->domains.count; i++)
+        fprintf(out, "%sdomain = %s\n%s", i ? "" : "[mail]\n", options->domains.items[i],
+                i + 1 == options->domains.count ? "\n" : "");
     struct as_public_key verifier = key_public(keys->verifier), ca = key_public(keys->ca);
     fprintf(out,
-            "ping = yes\n\n"
-            "# Served in this order. A sender that fits no class waits with the plain traffic.\n"
-            "%s\n"
             "# The boots that earn a token. To narrow that, replace this with what `assayer boot` "
             "prints.\n"
             "[boot any]\nany = yes\n\n"
             "[verifier main]\naddress = %s\nkey = %s\n\n"
             "[ca]\naddress = %s\nkey = %s\n",
-            DEFAULT_CLASSES, endpoint_text(&options->verifier).text, HEX_OF(verifier),
+            endpoint_text(&options->verifier).text, HEX_OF(verifier),
             endpoint_text(&options->ca).text, HEX_OF(ca));
 }
 
@@ -192,8 +220,12 @@ static bool write_configs(const struct options *options, const char *roots, stru
                       endpoint_text(&options->verifier).text, name) &&
            write_text(options, "ca.conf", error, ca_template, endpoint_text(&options->ca).text,
                       name) &&
-           write_text(options, "filter.conf", error, filter_template, options->outside,
-                      options->inside, name);
+           (!options->prefixes.count ||
+            write_text(options, "filter.conf", error, filter_template, options->outside,
+                       options->inside, name,
+                       shares_keys(options) ? "keys = verifier.keys\n" : "")) &&
+           (!options->domains.count ||
+            write_text(options, "milter.conf", error, milter_template, name));
 }
 
 static bool read_roots(const char *path, struct contents *text, struct error *error)
@@ -226,6 +258,11 @@ static bool make_folder(const char *folder, struct error *error)
 static bool init(const struct options *options, struct error *error)
 {
     struct contents roots = {0};
+    if (!options->prefixes.count && !options->domains.count)
+        return fail(
+            error, "--prefix PREFIX is required, or for a site that takes only mail --mail DOMAIN");
+    if (!options->prefixes.count != !options->rate)
+        return fail(error, options->rate ? "--rate goes with --prefix" : "--rate RATE is required");
     if (options->roots[0] && !read_roots(options->roots, &roots, error))
         return false;
     /* The policy goes first, since it alone can be refused. */
@@ -248,21 +285,26 @@ int command_init(int argc, char **argv)
     arguments_parse(&usage, argc, argv, &options);
     if (options.ca.port == 0)
         options.ca = (struct endpoint){options.verifier.address, AS_CA_PORT};
+    if (!options.schemes.first)
+        options.schemes.first = AS_SCHEME_SYMMETRIC;
     struct error error;
     bool ok = init(&options, &error);
     free(options.prefixes.items);
+    free(options.domains.items);
     if (!ok)
         return report(&error, EXIT_UNUSABLE);
     printf("Made the site '%s' in %s. Every part needs policy.conf and owner.pub in /etc/assayer, "
            "and:\n"
            "  the verifier   verifier.key, verifier.keys\n"
            "  the CA         ca.key, ek-roots.pem\n"
-           "  the filter     verifier.keys\n"
+           "%s"
            "The .conf of each daemon's name is for running it from this folder instead.\n"
            "Only the commands that sign need owner.key, so keep it offline.\n"
            "An endhost runs `assayer join %s`.\n"
            "`assayer records` lets it join by a name in DNS.\n",
-           options.name, options.folder, endpoint_text(&options.verifier).text);
+           options.name, options.folder,
+           shares_keys(&options) ? "  the filter     verifier.keys\n" : "",
+           endpoint_text(&options.verifier).text);
     if (!options.roots[0])
         log_warning("the CA will enrol nobody until ek-roots.pem holds TPM makers' certificates");
     return EXIT_DONE;

@@ -100,7 +100,13 @@ static void describe(const struct options *options, const struct policy *policy)
                 printf("%s %s", count > 1 ? "," : "", prefix_text(&zone->prefixes.items[i]).text);
     if (count > PREFIXES_SHOWN)
         printf(" and %zu more", count - PREFIXES_SHOWN);
-    printf("%s.\nIts owner key is pinned, %s:\n  %s\n", count ? "" : " nothing",
+    printf("%s.\n", count ? "" : " no addresses");
+    const struct domain_list *domains = &policy->domains;
+    for (size_t i = 0; i < domains->count && i < PREFIXES_SHOWN; i++)
+        printf("%s %s", i ? "," : "It takes annotated mail for", domains->items[i]);
+    if (domains->count > PREFIXES_SHOWN)
+        printf(" and %zu more", domains->count - PREFIXES_SHOWN);
+    printf("%sIts owner key is pinned, %s:\n  %s\n", domains->count ? ".\n" : "",
            options->pin.origin ? options->pin.origin
                                : "on first sight; compare it with what the site publishes",
            HEX_OF(policy->site));
@@ -183,6 +189,7 @@ static bool join(struct options *options, const struct source *source, const str
 static int tell_outcome(const json_t *site, json_int_t failures, bool is_late)
 {
     const char *why = text_in(site, "why-plain");
+    const char *what = json_object_get(site, "annotated") ? "mail goes" : "packets go";
     if (text_in(site, "tier")) {
         printf("It has a token of the %s tier, as sender %s, and will renew it.\n",
                text_in(site, "tier"), text_in(site, "sender"));
@@ -192,9 +199,17 @@ static int tell_outcome(const json_t *site, json_int_t failures, bool is_late)
     }
     if (!is_late && failures_of(site) <= failures && !text_in(site, "fault"))
         return -1;
-    log_error("packets go out plain: %s. The agent keeps trying; `assayer leave` stops it",
+    log_error("%s out plain: %s. The agent keeps trying; `assayer leave` stops it", what,
               why ? why : "the agent has not taken up the site");
     return EXIT_REJECTED;
+}
+
+/* The status of the site's token for packets, or if it takes only mail, of that. */
+static const json_t *main_token(const json_t *status, const char *name)
+{
+    const json_t *site = json_object_get(json_object_get(status, "sites"), name);
+    const json_t *mail = json_object_get(site, "mail");
+    return mail && !json_object_get(site, "packets") ? mail : site;
 }
 
 static int await_token(const struct options *options, json_int_t failures)
@@ -203,8 +218,8 @@ static int await_token(const struct options *options, json_int_t failures)
     fflush(stdout);
     for (uint64_t until_ms = clock_steady_ms() + options->wait_ms;; usleep(POLL_US)) {
         json_t *status = ask(options->socket, "status", NULL);
-        int result = tell_outcome(json_object_get(json_object_get(status, "sites"), options->name),
-                                  failures, clock_steady_ms() >= until_ms);
+        int result = tell_outcome(main_token(status, options->name), failures,
+                                  clock_steady_ms() >= until_ms);
         json_decref(status);
         if (result >= 0)
             return result;
@@ -224,8 +239,7 @@ int command_join(int argc, char **argv)
     source_print(&source, options.site);
     bool is_open = member_open(&member, options.socket, &error);
     bool ok = is_open && join(&options, &source, &member, &error);
-    json_int_t failures =
-        failures_of(json_object_get(json_object_get(member.status, "sites"), options.name));
+    json_int_t failures = failures_of(main_token(member.status, options.name));
     member_close(&member);
     if (ok)
         return await_token(&options, failures);

@@ -40,6 +40,7 @@ static const struct command {
     {"drain", "have the routes through a filter withdrawn", .run = command_drain},
     {"gen", "make test traffic, on a port or in a pcap", .package = "assayer-filter"},
     {"check", "run a capture through the filter's core", .run = command_check},
+    {"mail", "check the annotation of a message", .run = command_mail},
     {"bench", "time the filter's check, annotation, or a verifier", .run = command_bench},
     {0},
 };

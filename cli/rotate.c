@@ -76,6 +76,9 @@ int command_rotate(int argc, char **argv)
     struct error error;
     bool ok = owner_open(&options.owner, &error);
     const struct policy *policy = options.owner.policy;
+    ok = ok && (policy_uses(policy, AS_SCHEME_SYMMETRIC) ||
+                fail(&error, "the site shares no keys, so there is none to rotate; `assayer "
+                             "revoke` withdraws a verifier"));
     ok = ok && (policy->filter_count ||
                 fail(&error, "the policy names no filter to give keys to; see `assayer keygen`"));
     for (size_t i = 0; ok && i < policy->verifier_count; i++) {

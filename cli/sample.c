@@ -84,7 +84,7 @@ static void print_frame(struct frame frame, const char *comment)
     printf("%s > %s: %s", endpoint_text(&(struct endpoint){packet_source(&packet), port}).text,
            endpoint_text(&(struct endpoint){packet_destination(&packet), packet.port}).text,
            comment);
-    const struct as_trailer *trailer = packet_trailer(&packet);
+    const struct as_claim *trailer = packet_claim(&packet);
     printf("%s%s\n", trailer ? "; sender " : "", trailer ? HEX_OF(trailer->token.sender) : "");
 }
 

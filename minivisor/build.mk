@@ -19,6 +19,7 @@ HYPERVISOR_SOURCES := $(call sources_in,minivisor/loader minivisor/core miniviso
                       minivisor/runtime/string.c
 MODULE_SOURCES := $(call sources_in,minivisor/runtime minivisor/modules)
 TRAFFIC_SOURCES := $(call sources_in,minivisor/modules/traffic)
+MAIL_SOURCES := $(call sources_in,minivisor/modules/mail)
 BOOT_SOURCES := $(call sources_in,minivisor/boot) minivisor/loader/fifo.c minivisor/runtime/string.c
 MINIVISOR := $(MV)/minivisor.img $(MV)/minivisor-boot
 
@@ -54,7 +55,8 @@ $(MV)/$(1).img: $(call objects_for,ring0,$(HYPERVISOR_SOURCES) $(2)) $(MV)/lds/m
 endef
 
 $(eval $(call module,traffic,$(TRAFFIC_SOURCES)))
-$(eval $(call image,minivisor,minivisor/manifest.S,traffic))
+$(eval $(call module,mail,$(MAIL_SOURCES)))
+$(eval $(call image,minivisor,minivisor/manifest.S,traffic mail))
 
 $(MV)/minivisor-boot: $(call objects_for,boot,$(BOOT_SOURCES)) $(MV)/lds/minivisor/boot/boot.lds
 	@$(SAY) "  LINK  $@"
@@ -65,7 +67,7 @@ lines_in = cat $(1) | $(MV_CC) -w -fpreprocessed -dD -E -P -x c - | grep -c '[^[
 with_headers = $$($(MV_CC) $(MV_FLAGS) -MM $(1) | tr ' ' '\n' | grep '/' | sort -u)
 $(MV)/lines: $(MINIVISOR)
 	@hypervisor="$(HYPERVISOR_SOURCES) minivisor/manifest.S"; \
-	all="$$hypervisor $(MODULE_SOURCES) $(TRAFFIC_SOURCES)"; \
+	all="$$hypervisor $(MODULE_SOURCES) $(TRAFFIC_SOURCES) $(MAIL_SOURCES)"; \
 	echo "MiniVisor is $$($(call lines_in,$(call with_headers,$$all))) lines without BearSSL," \
 	    "$$($(call lines_in,$(call with_headers,$$hypervisor))) of them in ring 0" | tee $@
 

@@ -2,4 +2,5 @@
 #include "minivisor/manifest.inc"
 
 module 1, "traffic.module", GRANT_NOTHING /* AS_MODULE_TRAFFIC */
+module 2, "mail.module", GRANT_NOTHING    /* AS_MODULE_MAIL */
 end_of_modules

@@ -15,6 +15,7 @@ enum {
     MOST_PACKETS = STOPWATCH_MOST_BYTES / PACKET_SIZE + 1,
     TOKEN_SECONDS = 300, /* it holds one of MiniVisor's slots for as long */
     ROUNDS = 9,
+    SIGNATURES = 201,
     ROUND_NS = 5000000,
 };
 
@@ -80,12 +81,13 @@ static bool tags_are_right(struct stopwatch *stopwatch, size_t count)
 static double time_round(struct stopwatch *stopwatch, enum contender contender, size_t count)
 {
     struct keeper *keeper = stopwatch->keepers[contender];
+    struct stamping stamping = {AS_SCHEME_SYMMETRIC, stopwatch->packets, count,
+                                stopwatch->trailers};
     uint64_t start_ns = clock_steady_ns(), elapsed_ns = 0, passes = 0;
     /* In ever longer runs, so that reading the clock costs next to nothing. */
     for (uint64_t goal = 1; elapsed_ns < ROUND_NS; goal *= 2) {
         for (; passes < goal; passes++)
-            if (keeper ? !keeper_annotate(keeper, stopwatch->packets, count, stopwatch->trailers)
-                       : !tags_are_right(stopwatch, count))
+            if (keeper ? !keeper_annotate(keeper, stamping) : !tags_are_right(stopwatch, count))
                 return 0;
         elapsed_ns = clock_steady_ns() - start_ns;
     }
@@ -113,4 +115,28 @@ bool stopwatch_time(struct stopwatch *stopwatch, size_t size, struct lap *lap, s
     for (int i = 0; i < CONTENDERS; i++)
         lap->ns[i] = median(rounds[i], ROUNDS);
     return true;
+}
+
+bool stopwatch_time_signing(double *ns, struct error *error)
+{
+    static const uint8_t payload[64];
+    struct traffic_packet packet = {
+        .protocol = AS_UDP, .payload_size = sizeof payload, .payload = payload};
+    struct as_signed_trailer trailer;
+    struct toy_site site;
+    toy_site_init(&site, clock_unix_ms(), TOKEN_SECONDS);
+    site.scheme = AS_SCHEME_ASYMMETRIC;
+    struct keeper *keeper = keeper_new(AS_TIER_PROCESS);
+    bool ok = toy_site_admit(&site, keeper, error);
+    double times[SIGNATURES] = {0};
+    for (size_t i = 0; ok && i < SIGNATURES; i++) {
+        uint64_t start_ns = clock_steady_ns();
+        ok = keeper_annotate(keeper, (struct stamping){site.scheme, &packet, 1, &trailer}) ||
+             fail(error, "the module gave no trailer");
+        times[i] = (double)(clock_steady_ns() - start_ns);
+    }
+    *ns = median(times, SIGNATURES);
+    keeper_free(keeper);
+    toy_site_free(&site);
+    return ok;
 }

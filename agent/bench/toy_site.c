@@ -2,11 +2,13 @@
 
 #include "lib/base/clock.h"
 #include "lib/crypto/session.h"
+#include "lib/scheme/grant.h"
 
 void toy_site_init(struct toy_site *site, uint64_t now_ms, uint32_t token_seconds)
 {
     uint32_t expiry = (uint32_t)(now_ms / MS_PER_SECOND) + token_seconds;
-    *site = (struct toy_site){.owner = key_generate(), .verifier = key_generate()};
+    *site = (struct toy_site){
+        .owner = key_generate(), .verifier = key_generate(), .scheme = AS_SCHEME_SYMMETRIC};
     site->owner_key = key_public(site->owner);
     site->voucher.vouched.verifier = key_public(site->verifier);
     as_put32(&site->voucher.vouched.expiry, expiry);
@@ -24,15 +26,46 @@ void toy_site_free(struct toy_site *site)
     EVP_PKEY_free(site->verifier);
 }
 
-struct as_grant toy_site_grant(const struct toy_site *site, const struct as_public_key *module)
+void toy_site_describe(const struct toy_site *site, struct policy *policy)
+{
+    policy->owner = site->owner_key;
+    policy->site = hash_of(NULL, SPAN_OF(site->owner_key));
+    policy->verifiers[policy->verifier_count++] = (struct policy_verifier){
+        .voucher = site->voucher, .signer_id = policy_signer_id(&site->voucher.vouched.verifier)};
+}
+
+static struct as_session_keys keys_for(const struct toy_site *site,
+                                       const struct as_public_key *module)
 {
     struct as_binding binding = {site->owner_key, site->voucher.vouched.verifier,
                                  .module = *module};
     struct as_session_keys keys;
     crypto_require(session_derive(site->verifier, &binding, &keys), "agreeing with the module");
+    return keys;
+}
+
+struct as_grant toy_site_grant(const struct toy_site *site, const struct as_public_key *module)
+{
+    struct as_session_keys keys = keys_for(site, module);
     struct as_grant grant = {as_attest_header_for(AS_GRANT), .granted = site->granted};
     session_seal(keys.module, &grant, offsetof(struct as_grant, seal), sizeof grant);
     return grant;
+}
+
+struct span toy_site_answer(const struct toy_site *site, const struct as_public_key *module,
+                            uint8_t out[AS_MAX_GRANT])
+{
+    if (site->scheme == AS_SCHEME_SYMMETRIC) {
+        *(struct as_grant *)out = toy_site_grant(site, module);
+        return (struct span){out, sizeof(struct as_grant)};
+    }
+    struct policy policy = {0};
+    toy_site_describe(site, &policy);
+    struct grantor grantor = {&policy, policy.verifiers, .identity = site->verifier};
+    struct as_token token = site->granted.token;
+    struct as_session_keys keys = keys_for(site, module);
+    return (struct span){out, grant_write(&grantor, site->scheme, module, &token,
+                                          as_get64(&site->granted.time), keys.module, out)};
 }
 
 bool toy_site_admit(const struct toy_site *site, struct keeper *keeper, struct error *error)
@@ -41,7 +74,7 @@ bool toy_site_admit(const struct toy_site *site, struct keeper *keeper, struct e
     if (!keeper_attest(keeper, &site->owner_key, &site->voucher, &(struct as_cookie){0}, &request,
                        error))
         return false;
-    struct as_grant grant = toy_site_grant(site, &request.module);
-    return keeper_install(keeper, request.slot, &grant, &(struct as_token){0}, &(uint64_t){0},
-                          error);
+    uint8_t grant[AS_MAX_GRANT];
+    return keeper_install(keeper, request.slot, toy_site_answer(site, &request.module, grant),
+                          &(struct as_token){0}, &(uint64_t){0}, error);
 }

@@ -40,7 +40,7 @@ static void send_probe(struct batch *batch, const struct passenger *cause, struc
     struct packet packet;
     uint8_t *space = batch_space(batch);
     packet_build(&packet, space, &blueprint);
-    uint32_t least = packet_ip_size(&packet) + sizeof(struct as_trailer);
+    uint32_t least = packet_ip_size(&packet) + as_trailer_size(cause->origin.scheme);
     if (size > least)
         packet_append(&packet, zeros, size - least);
     struct passenger *passenger =
@@ -79,9 +79,10 @@ enum passage annotate_datagram(struct annotator *annotator, struct passenger *pa
     struct remote_port *service = &flows_get(&annotator->flows, &key)->service;
     if (now_ms >= service->probing.next_ms)
         send_probe(annotator->batch, passenger, &service->probing, 0, now_ms);
-    if (now_ms >= service->probing.confirmed_until_ms)
+    if (now_ms >= service->probing.confirmed_until_ms ||
+        !(service->schemes >> passenger->origin.scheme & 1))
         return PASSAGE_UNCONFIRMED;
-    uint32_t size = packet_ip_size(packet) + sizeof(struct as_trailer);
+    uint32_t size = packet_ip_size(packet) + as_trailer_size(passenger->origin.scheme);
     return is_known_to_fit(annotator->batch, passenger, service, size, now_ms) ? PASSAGE_ANNOTATED
                                                                                : PASSAGE_NO_ROOM;
 }
@@ -126,7 +127,9 @@ bool learn_from_echo_reply(struct annotator *annotator, const struct packet *pac
         service->proven_size = service->asked_size;
         return true;
     }
-    bool stripped = packet->payload_size == sizeof *probe &&
-                    as_get16(&probe->schemes) >> AS_SCHEME_SYMMETRIC & 1;
-    return settle(&service->probing, probe, stripped, now_ms);
+    uint16_t schemes = packet->payload_size == sizeof *probe ? as_get16(&probe->schemes) : 0;
+    if (!settle(&service->probing, probe, schemes != 0, now_ms))
+        return false;
+    service->schemes = schemes;
+    return true;
 }

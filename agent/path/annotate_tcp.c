@@ -72,7 +72,7 @@ static enum passage annotate_segment(struct passenger *passenger, uint32_t mtu)
     uint32_t size = (uint32_t)(packet->payload - packet->ip) + passenger_payload_size(passenger);
     passenger->options_size = (uint8_t)marked_options(packet, passenger->options);
     if (passenger->options_size == 0 ||
-        size + AS_TCP_OVERHEAD > as_min(mtu, passenger->origin.mtu) ||
+        size + as_tcp_overhead(passenger->origin.scheme) > as_min(mtu, passenger->origin.mtu) ||
         passenger_packets(passenger) > TRAIN_MAX_SEGMENTS)
         return PASSAGE_NO_ROOM;
     return PASSAGE_ANNOTATED;
@@ -102,6 +102,7 @@ static enum passage annotate_syn(struct passenger *passenger, struct flow *flow)
     if (mss_of(packet))
         connection->mtu = as_min(connection->mtu, as_get16(mss_of(packet)) + bare_headers(packet));
     connection->syns++;
+    connection->scheme = passenger->origin.scheme;
     flow->is_open = false;
     if (syn_must_stay_plain(packet)) {
         connection->state = CONNECTION_PLAIN;
@@ -185,7 +186,8 @@ enum passage annotate_tcp(struct annotator *annotator, struct passenger *passeng
     struct connection *connection = &flow->connection;
     connection->last_sequence = sequence;
     remember(flow, passenger);
-    if (connection->state != CONNECTION_CONFIRMED)
+    if (connection->state != CONNECTION_CONFIRMED ||
+        !(connection->schemes >> passenger->origin.scheme & 1))
         return PASSAGE_UNCONFIRMED;
     if (needs_plain_try(connection, sequence, packet->payload_size))
         return PASSAGE_RETRIED;
@@ -194,36 +196,38 @@ enum passage annotate_tcp(struct annotator *annotator, struct passenger *passeng
     return annotate_segment(passenger, connection->mtu);
 }
 
-bool learn_connection_mtu(struct annotator *annotator, const struct too_big *news)
+uint32_t learn_connection_mtu(struct annotator *annotator, const struct too_big *news)
 {
     struct flow *flow = flows_find(&annotator->flows, &news->key);
     if (!flow || flow->connection.state != CONNECTION_CONFIRMED ||
         !is_near(&flow->connection, news->sequence))
-        return false;
+        return 0;
     flow->connection.mtu = as_min(flow->connection.mtu, news->mtu);
-    return true;
+    return as_tcp_overhead(flow->connection.scheme);
 }
 
-static bool is_confirmed(const struct packet *packet)
+static uint16_t schemes_confirmed(const struct packet *packet)
 {
     const struct as_confirmation *confirmation =
         (const struct as_confirmation *)packet_find_tcp_option(packet, AS_OPTION_EXPERIMENT,
                                                                sizeof *confirmation);
     return confirmation && as_is_mark(&confirmation->mark, sizeof *confirmation) &&
-           confirmation->version == AS_TRAILER_VERSION &&
-           as_get16(&confirmation->schemes) >> AS_SCHEME_SYMMETRIC & 1;
+                   confirmation->version == AS_TRAILER_VERSION
+               ? as_get16(&confirmation->schemes)
+               : 0;
 }
 
 /* Lowers the segment size that the kernel will send, so that each has room for its trailer. */
-static void lower_mss(struct packet *packet, uint32_t mtu)
+static void lower_mss(struct packet *packet, const struct connection *connection)
 {
+    uint32_t mtu = connection->mtu, overhead = as_tcp_overhead(connection->scheme);
     as_be16 *field = mss_of(packet), lowered;
     if (!field)
         return;
     uint32_t largest = as_min(as_get16(field) + bare_headers(packet), mtu);
-    if (largest < bare_headers(packet) + LEAST_MSS + AS_TCP_OVERHEAD)
+    if (largest < bare_headers(packet) + LEAST_MSS + overhead)
         return;
-    as_put16(&lowered, (uint16_t)(largest - bare_headers(packet) - AS_TCP_OVERHEAD));
+    as_put16(&lowered, (uint16_t)(largest - bare_headers(packet) - overhead));
     packet_overwrite(packet, field, &lowered, sizeof lowered);
 }
 
@@ -238,12 +242,14 @@ void learn_from_syn_ack(struct annotator *annotator, struct packet *packet)
     /* Only a host that saw the SYN knows its number. One that acknowledges the trailer too took it
      * for data: the kernel will reset that, and its next SYN goes plain. */
     uint32_t taken = as_get32(&tcp->acknowledged) - flow->connection.first_sequence - 1;
-    if (taken > sizeof(struct as_trailer))
+    if (taken > as_trailer_size(flow->connection.scheme))
         return;
     if (flow->connection.state == CONNECTION_ASKED) {
-        flow->is_open = flow->connection.needs_keepalive = taken == 0 && is_confirmed(packet);
+        flow->connection.schemes = taken == 0 ? schemes_confirmed(packet) : 0;
+        flow->is_open = flow->connection.needs_keepalive =
+            flow->connection.schemes >> flow->connection.scheme & 1;
         flow->connection.state = flow->is_open ? CONNECTION_CONFIRMED : CONNECTION_PLAIN;
     }
     if (flow->connection.state == CONNECTION_CONFIRMED)
-        lower_mss(packet, flow->connection.mtu);
+        lower_mss(packet, &flow->connection);
 }

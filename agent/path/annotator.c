@@ -44,10 +44,12 @@ static void learn_from_too_big(struct annotator *annotator, struct packet *messa
                            mtu < least ? least : mtu};
     if (quoted.protocol != AS_TCP) {
         learn_service_mtu(annotator, &news, now_ms);
-    } else if (learn_connection_mtu(annotator, &news) && mtu > least) {
+        return;
+    }
+    uint32_t overhead = learn_connection_mtu(annotator, &news);
+    if (overhead && mtu > least) {
         as_be16 lowered;
-        as_put16(&lowered,
-                 (uint16_t)(mtu - AS_TCP_OVERHEAD < least ? least : mtu - AS_TCP_OVERHEAD));
+        as_put16(&lowered, (uint16_t)(mtu - overhead < least ? least : mtu - overhead));
         packet_overwrite(message, &icmp->value, &lowered, sizeof lowered);
     }
 }

@@ -33,8 +33,8 @@ struct too_big {
     uint32_t mtu;
 };
 
-/* False unless it was a segment of an annotated connection. */
-bool learn_connection_mtu(struct annotator *annotator, const struct too_big *news);
+/* If it was a segment of an annotated connection, returns what annotation adds to one; else 0. */
+uint32_t learn_connection_mtu(struct annotator *annotator, const struct too_big *news);
 void learn_service_mtu(struct annotator *annotator, const struct too_big *news, uint64_t now_ms);
 
 /* False if the packet is no answer to a probe of this agent's. */

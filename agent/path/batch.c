@@ -7,7 +7,7 @@
 bool batch_is_full(const struct batch *batch)
 {
     return batch->passenger_count >= BATCH_PASSENGERS || batch->packet_count >= BATCH_PACKETS ||
-           batch->size >= BATCH_BYTES;
+           batch->size >= BATCH_BYTES || batch->signatures >= BATCH_SIGNATURES;
 }
 
 uint8_t *batch_space(struct batch *batch)
@@ -29,8 +29,10 @@ struct passenger *batch_add(struct batch *batch, struct origin origin, uint32_t 
         else
             packet_set_checksums(packet);
     }
-    batch->size += size + AS_TCP_OVERHEAD;
+    batch->size += size + as_tcp_overhead(passenger->origin.scheme);
     batch->packet_count += passenger_packets(passenger);
+    if (passenger->origin.scheme != AS_SCHEME_SYMMETRIC)
+        batch->signatures += passenger_packets(passenger);
     return passenger;
 }
 
@@ -47,20 +49,26 @@ static struct traffic_packet *describe(const struct passenger *passenger,
     return out;
 }
 
-/* Parcels in a row for one site, and the packets among them that are to be annotated. */
+/* Passengers in a row for one site and scheme, and the packets among them that are to be annotated.
+ */
 struct run {
     struct passenger *start, *end;
     struct account *account;
-    size_t first, count;
+    struct stamping stamping;
 };
 
 static struct run run_from(struct batch *batch, struct passenger *start)
 {
-    struct run run = {start, start, start->origin.account, .first = start->first};
+    struct run run = {start,
+                      start,
+                      start->origin.account,
+                      {start->origin.scheme, batch->packets + start->first,
+                       .trailers = batch->trailers + (size_t)start->first * AS_MAX_TRAILER}};
     for (; run.end < batch->passengers + batch->passenger_count &&
-           run.end->origin.account == run.account;
+           run.end->origin.account == run.account && run.end->origin.scheme == start->origin.scheme;
          run.end++)
-        run.count += run.end->passage == PASSAGE_ANNOTATED ? passenger_packets(run.end) : 0;
+        run.stamping.count +=
+            run.end->passage == PASSAGE_ANNOTATED ? passenger_packets(run.end) : 0;
     return run;
 }
 
@@ -76,24 +84,25 @@ void batch_ask(struct batch *batch)
             next = describe(passenger, next);
     }
     struct run run = run_from(batch, batch->passengers);
-    if (run.count)
-        keeper_begin(run.account->keeper, batch->packets, run.count);
+    if (run.stamping.count)
+        keeper_begin(run.account->keeper, run.stamping);
 }
 
 static void collect(struct batch *batch, const struct run *run)
 {
-    struct keeper *keeper = run->account->keeper;
-    const struct traffic_packet *packets = batch->packets + run->first;
-    struct as_trailer *trailers = batch->trailers + run->first;
     bool is_begun = run->start == batch->passengers; /* batch_ask() begins the first run alone */
-    if (is_begun ? keeper_finish(keeper, packets, run->count, trailers)
-                 : keeper_annotate(keeper, packets, run->count, trailers)) {
-        run->account->digest = trailers[run->count - 1].stamp.digest;
-        return;
+    bool ok = (is_begun ? keeper_finish : keeper_annotate)(run->account->keeper, run->stamping);
+    const uint8_t *next = run->stamping.trailers;
+    size_t size = as_trailer_size(run->stamping.scheme);
+    for (struct passenger *passenger = run->start; passenger < run->end; passenger++) {
+        if (passenger->passage != PASSAGE_ANNOTATED)
+            continue;
+        passenger->passage = ok ? PASSAGE_ANNOTATED : PASSAGE_NO_TOKEN;
+        passenger->trailers = ok ? next : NULL;
+        next += passenger_packets(passenger) * size;
     }
-    for (struct passenger *passenger = run->start; passenger < run->end; passenger++)
-        passenger->passage =
-            passenger->passage == PASSAGE_ANNOTATED ? PASSAGE_NO_TOKEN : passenger->passage;
+    if (ok)
+        run->account->digest = ((const struct as_claim *)(next - size))->stamp.digest;
 }
 
 void batch_collect(struct batch *batch)
@@ -101,25 +110,24 @@ void batch_collect(struct batch *batch)
     for (struct passenger *next = batch->passengers;
          next < batch->passengers + batch->passenger_count;) {
         struct run run = run_from(batch, next);
-        if (run.count)
+        if (run.stamping.count)
             collect(batch, &run);
         next = run.end;
     }
 }
 
-/* `trailers` may be NULL. */
-static void dispatch(const struct shipper *shipper, struct passenger *passenger,
-                     const struct as_trailer *trailers)
+static void dispatch(const struct shipper *shipper, struct passenger *passenger)
 {
+    const uint8_t *trailers = passenger->trailers;
     struct packet *packet = &passenger->packet;
     if (passenger->segment_size) {
-        train_ship(shipper, passenger, trailers);
+        train_ship(shipper, passenger);
         return;
     }
     if (trailers) {
         if (packet->protocol == AS_TCP)
             packet_set_tcp_options(packet, passenger->options, passenger->options_size);
-        packet_append(packet, trailers, sizeof *trailers);
+        packet_append(packet, trailers, as_trailer_size(passenger->origin.scheme));
         passenger->frame = packet_frame(packet, passenger->frame.data);
     }
     if (trailers || !passenger->is_probe)
@@ -134,9 +142,7 @@ void batch_ship(struct batch *batch, const struct shipper *shipper, uint64_t now
             passenger->origin.account->passages[passenger->passage] += passenger_packets(passenger);
             passenger->origin.account->last_ms[passenger->passage] = now_ms;
         }
-        dispatch(shipper, passenger,
-                 passenger->passage == PASSAGE_ANNOTATED ? batch->trailers + passenger->first
-                                                         : NULL);
+        dispatch(shipper, passenger);
     }
-    batch->passenger_count = batch->packet_count = batch->size = 0;
+    batch->passenger_count = batch->packet_count = batch->size = batch->signatures = 0;
 }

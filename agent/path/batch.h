@@ -7,20 +7,22 @@
 #include "agent/path/account.h"
 #include "agent/path/shipment.h"
 
-/* A batch is full at any of the first three. Until then it has room for one more frame, and for
+/* A batch is full at any of the first four. Until then it has room for one more frame, and for
  * all that the annotator may send with it. */
 enum {
     BATCH_PASSENGERS = 64,
     BATCH_PACKETS = 256,
     BATCH_BYTES = 60000,
-    BATCH_ADDED = 3, /* a frame and two probes */
+    BATCH_SIGNATURES = 32, /* or the first would be old by the time that the last is made */
+    BATCH_ADDED = 3,       /* a frame and two probes */
 };
 
 /* Where a frame was taken. */
 struct origin {
     struct account *account;
     uint16_t tag;
-    uint32_t mtu; /* of the interface */
+    uint32_t mtu;   /* of the interface */
+    uint8_t scheme; /* of the site's token at the time */
 };
 
 struct passenger {
@@ -30,17 +32,19 @@ struct passenger {
     uint16_t segment_size; /* 0 unless it is a train */
     bool is_probe;         /* not the kernel's: never counted, and never sent plain */
     enum passage passage;
-    uint16_t first; /* of its packets and trailers in the batch */
+    uint16_t first;          /* of its packets in the batch */
+    const uint8_t *trailers; /* end to end, once they are collected; or NULL */
     /* The TCP options that go with a trailer. */
     uint8_t options_size, options[AS_TCP_MAX_OPTIONS];
 };
 
 struct batch {
-    size_t passenger_count, packet_count, size;
+    size_t passenger_count, packet_count, size, signatures;
     struct passenger passengers[BATCH_PASSENGERS + BATCH_ADDED];
     struct traffic_packet packets[BATCH_PACKETS + TRAIN_MAX_SEGMENTS + BATCH_ADDED];
-    struct as_trailer trailers[BATCH_PACKETS + TRAIN_MAX_SEGMENTS + BATCH_ADDED];
-    uint8_t bytes[BATCH_BYTES + BATCH_ADDED * (MAX_FRAME + AS_TCP_OVERHEAD)];
+    uint8_t trailers[(BATCH_PACKETS + TRAIN_MAX_SEGMENTS + BATCH_ADDED) * AS_MAX_TRAILER];
+    uint8_t
+        bytes[BATCH_BYTES + BATCH_ADDED * (MAX_FRAME + sizeof(struct as_mark) + AS_MAX_TRAILER)];
 };
 
 bool batch_is_full(const struct batch *batch);

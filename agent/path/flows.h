@@ -24,7 +24,9 @@ struct connection {
     } state;
     uint32_t first_sequence, last_sequence;
     uint32_t syns;
-    uint32_t mtu; /* the largest IP packet that its path is known to take */
+    uint8_t scheme;   /* that its segments leave room for */
+    uint16_t schemes; /* that its stripper knows */
+    uint32_t mtu;     /* the largest IP packet that its path is known to take */
     /* The segment that was last sent again, how often, and how many in a row needed a plain try. */
     uint32_t unsent_sequence, repeated_sequence, repeats, stubborn, stubborn_end;
     /* From the last segment, for keepalive.c. */
@@ -41,6 +43,7 @@ struct remote_port {
         bool asking;
         uint64_t next_ms, confirmed_until_ms;
     } probing, sizing; /* whether they are stripped, and how large they may be */
+    uint16_t schemes;  /* that its stripper knows */
     uint32_t asked_size, proven_size;
     uint32_t mtu; /* from a too-big message */
     uint64_t mtu_until_ms;

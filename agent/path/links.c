@@ -55,6 +55,8 @@ struct reach links_reach(struct steering *steering, const struct policy *policy,
     struct reach reach = {0};
     for (size_t i = 0; i < policy->verifier_count; i++)
         interface_towards(&policy->verifiers[i].address.address, &reach);
+    if (policy->zone_count == 0) /* it takes only mail */
+        return reach;
     if (*only)
         use(steering, only, &reach);
     else

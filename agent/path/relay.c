@@ -17,8 +17,11 @@ static void take(struct relay *relay, const struct arrival *arrival, uint64_t no
                       &(struct shipment){.tag = arrival->tag, .start = arrival->frame});
         return;
     }
-    struct origin origin = {&relay->accounts[arrival->tag & TAG_SITE_MASK], arrival->tag,
-                            (uint32_t)relay->steering.links[tag_link(arrival->tag)].mtu};
+    struct account *account = &relay->accounts[arrival->tag & TAG_SITE_MASK];
+    uint8_t scheme = account->keeper ? keeper_scheme(account->keeper) : AS_SCHEME_NONE;
+    struct origin origin = {account, arrival->tag,
+                            (uint32_t)relay->steering.links[tag_link(arrival->tag)].mtu,
+                            scheme ? scheme : AS_SCHEME_SYMMETRIC}; /* any, if it gets no trailer */
     annotator_outbound(
         annotator, batch_add(annotator->batch, origin, arrival->frame.size, arrival->segment_size),
         now_ms);

@@ -156,13 +156,14 @@ int assayer_back(struct __sk_buff *skb)
 }
 
 /* The kernel has numbered a train's segments as if the trailers were data. */
-AS_INLINE bool renumber(struct __sk_buff *skb)
+AS_INLINE bool renumber(struct __sk_buff *skb, uint32_t tag)
 {
     uint32_t tcp_at, sequence, stride = (uint16_t)skb->mark;
     if (skb->gso_size || !stride || !read_sequence(skb, &tcp_at, &sequence))
         return false;
     uint32_t earlier = (uint16_t)(sequence - (skb->mark >> 16)) / stride;
-    uint32_t right = bpf_htonl(sequence - earlier * sizeof(struct as_trailer));
+    uint32_t right =
+        bpf_htonl(sequence - earlier * as_trailer_size((tag & TAG_TRAILERS) >> TAG_SCHEME_SHIFT));
     skb->mark = 0;
     return !bpf_l4_csum_replace(skb, tcp_at + offsetof(struct as_tcp, checksum),
                                 bpf_htonl(sequence), right, sizeof right) &&
@@ -175,7 +176,7 @@ SEC("tc")
 int assayer_cut(struct __sk_buff *skb)
 {
     uint32_t tag = skb->vlan_tci;
-    if (!skb->vlan_present || (tag & TAG_TRAILERS && !renumber(skb)))
+    if (!skb->vlan_present || (tag & TAG_TRAILERS && !renumber(skb, tag)))
         return TC_ACT_SHOT;
     return put_back(skb, tag);
 }

@@ -2,8 +2,7 @@
 #ifndef AGENT_PATH_STEER_H
 #define AGENT_PATH_STEER_H
 
-#include <assayer/bytes.h>
-#include <assayer/limits.h>
+#include <assayer/trailer.h>
 
 enum {
     STEER_LINKS = 16,
@@ -16,11 +15,14 @@ enum {
     TAG_LINK_SHIFT = 3,
     TAG_INBOUND = 1 << 7,
     TAG_STEERED = 1 << 8,
-    TAG_TRAILERS = 1 << 9, /* set by the agent: a train that has a trailer after each segment */
+    /* Set by the agent, for a train that has a trailer after each segment: their scheme. */
+    TAG_SCHEME_SHIFT = 9,
+    TAG_TRAILERS = 7 << TAG_SCHEME_SHIFT,
 };
 
 _Static_assert(AS_MAX_AGENT_SITES == 1 << TAG_LINK_SHIFT, "the site's bits");
 _Static_assert(STEER_LINKS << TAG_LINK_SHIFT == TAG_INBOUND, "the link's bits");
+_Static_assert(AS_SCHEME_COUNT - 1 <= TAG_TRAILERS >> TAG_SCHEME_SHIFT, "the scheme's bits");
 
 AS_INLINE uint32_t tag_link(uint32_t tag)
 {

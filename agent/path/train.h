@@ -4,9 +4,8 @@
 
 #include "agent/path/batch.h"
 
-/* With a trailer after each segment's data, or as it came if `trailers` is NULL. The kernel numbers
+/* With a trailer after each segment's data, or as it came if it has none. The kernel numbers
  * the segments as if the trailers were data, and steer.bpf.c puts that right. */
-void train_ship(const struct shipper *shipper, struct passenger *passenger,
-                const struct as_trailer *trailers);
+void train_ship(const struct shipper *shipper, struct passenger *passenger);
 
 #endif

@@ -3,6 +3,7 @@
 #include <assayer/launch.h>
 #include <errno.h>
 #include <poll.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -18,6 +19,7 @@ enum {
 
 struct exchange {
     const struct attester *attester;
+    struct keeper *keeper;
     struct attestation *result;
     int fd;
     bool is_stream;
@@ -102,9 +104,9 @@ static enum reception take_decision(struct exchange *exchange, uint8_t *datagram
 {
     struct attestation *result = exchange->result;
     uint8_t type = as_attest_type_of(datagram, size);
-    if (type == AS_GRANT && size == sizeof(struct as_grant) &&
-        keeper_install(exchange->attester->keeper, exchange->module.slot,
-                       (const struct as_grant *)datagram, &result->token, &result->time_ms, error))
+    if (as_grant_scheme(datagram, size) &&
+        keeper_install(exchange->keeper, exchange->module.slot, (struct span){datagram, size},
+                       &result->token, &result->time_ms, error))
         return ACCEPTED;
     if (type != AS_REFUSAL || !session_open(exchange->module.agent_key, datagram,
                                             offsetof(struct as_refusal, seal), size))
@@ -115,20 +117,35 @@ static enum reception take_decision(struct exchange *exchange, uint8_t *datagram
     return FAILED;
 }
 
-static bool sends_log(const struct attester *attester)
+static bool sends_log(const struct exchange *exchange)
 {
-    return keeper_tier(attester->keeper) == AS_TIER_PROCESS && attester->policy->boots.needs_log &&
+    const struct attester *attester = exchange->attester;
+    return keeper_tier(exchange->keeper) == AS_TIER_PROCESS && attester->policy->boots.needs_log &&
            attester->boot_log.size;
 }
 
-static bool fits_datagram(const struct attester *attester)
+static bool fits_datagram(const struct exchange *exchange)
 {
+    const struct attester *attester = exchange->attester;
     const struct boot_list *boots = &attester->policy->boots;
     size_t values = (size_t)__builtin_popcount(boots->mask) * bank_facts[boots->bank].size;
-    return keeper_tier(attester->keeper) == AS_TIER_MINIVISOR ||
+    return keeper_tier(exchange->keeper) == AS_TIER_MINIVISOR ||
            REQUEST_OVERHEAD + attester->identity.certificate_size + values +
-                   (sends_log(attester) ? attester->boot_log.size : 0) <=
+                   (sends_log(exchange) ? attester->boot_log.size : 0) <=
                AS_MAX_DATAGRAM;
+}
+
+static void write_wish(const struct exchange *exchange, struct writer *out)
+{
+    uint8_t module = holder_module(keeper_holder(exchange->keeper));
+    struct as_wish wish = {keeper_tier(exchange->keeper), module,
+                           policy_schemes(exchange->attester->policy, module).first};
+    if (module == AS_MODULE_TRAFFIC && wish.scheme == AS_SCHEME_SYMMETRIC) {
+        write_span(out, SPAN_OF(wish.tier));
+        return;
+    }
+    wish.tier |= AS_WISH_IS_WHOLE;
+    write_span(out, SPAN_OF(wish));
 }
 
 static bool write_request(const struct exchange *exchange, struct writer *out, struct error *error)
@@ -138,18 +155,17 @@ static bool write_request(const struct exchange *exchange, struct writer *out, s
                                  .site = attester->policy->site,
                                  .cookie = exchange->challenge.cookie,
                                  .module = exchange->module.module};
-    uint8_t tier = keeper_tier(attester->keeper);
     const struct boot_list *boots = &attester->policy->boots;
     struct selection pcrs = {boots->bank, as_get32(&exchange->challenge.pcrs)};
-    if (tier == AS_TIER_MINIVISOR)
+    if (keeper_tier(exchange->keeper) == AS_TIER_MINIVISOR)
         pcrs = (struct selection){BANK_SHA256, AS_MINIVISOR_PCRS};
     else if (pcrs.mask & ~boots->mask) /* they could tell machines apart */
         return fail(error, "it asks for PCRs that this copy of the policy does not name");
     write_span(out, SPAN_OF(request));
-    write_span(out, SPAN_OF(tier));
+    write_wish(exchange, out);
     bool ok = identity_quote(&attester->identity, attester->tpm, attester->policy,
                              &exchange->module.binding, pcrs, out, error);
-    if (sends_log(attester))
+    if (sends_log(exchange))
         write_field(out, attester->boot_log);
     ok = ok && (!out->failed || fail(error, "the evidence is too large"));
     if (ok)
@@ -158,28 +174,38 @@ static bool write_request(const struct exchange *exchange, struct writer *out, s
     return ok;
 }
 
-bool attest(const struct attester *attester, const struct policy_verifier *verifier,
-            const struct endpoint *address, struct attestation *result, struct error *error)
+/* MiniVisor has one PCR for the key of every site and module, so it must be quoted at once. */
+static bool make_request(struct exchange *exchange, const struct policy_verifier *verifier,
+                         struct writer *out, struct error *error)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    bool ok =
+        keeper_attest(exchange->keeper, &exchange->attester->policy->owner, &verifier->voucher,
+                      &exchange->challenge.cookie, &exchange->module, error) &&
+        write_request(exchange, out, error);
+    pthread_mutex_unlock(&lock);
+    return ok;
+}
+
+bool attest(const struct attester *attester, struct keeper *keeper,
+            const struct policy_verifier *verifier, const struct endpoint *address,
+            struct attestation *result, struct error *error)
 {
     *result = (struct attestation){0};
-    bool is_stream = !fits_datagram(attester);
     struct exchange exchange = {
-        .attester = attester,
-        .result = result,
-        .fd =
-            endpoint_connect(address, is_stream ? SOCK_STREAM : SOCK_DGRAM, STREAM_WAIT_MS, error),
-        .is_stream = is_stream,
-        .hello = {.header = as_attest_header_for(AS_HELLO), .site = attester->policy->site},
-    };
+        attester, keeper, result,
+        .hello = {.header = as_attest_header_for(AS_HELLO), .site = attester->policy->site}};
+    exchange.is_stream = !fits_datagram(&exchange);
+    exchange.fd = endpoint_connect(address, exchange.is_stream ? SOCK_STREAM : SOCK_DGRAM,
+                                   STREAM_WAIT_MS, error);
     if (exchange.fd < 0)
         return false;
     random_fill(exchange.hello.nonce, sizeof exchange.hello.nonce);
     uint8_t bytes[AS_MAX_STREAMED];
     struct writer request = WRITER_ON(bytes);
     bool ok = ask(&exchange, SPAN_OF(exchange.hello), take_challenge, error) &&
-              keeper_attest(attester->keeper, &attester->policy->owner, &verifier->voucher,
-                            &exchange.challenge.cookie, &exchange.module, error) &&
-              write_request(&exchange, &request, error) &&
+              make_request(&exchange, verifier, &request, error) &&
               ask(&exchange, written(&request), take_decision, error);
     close(exchange.fd);
     explicit_bzero(&exchange, sizeof exchange);

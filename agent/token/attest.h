@@ -9,7 +9,6 @@
 struct attester {
     const struct policy *policy;
     struct tpm *tpm;
-    struct keeper *keeper;
     struct identity identity;
     struct span boot_log; /* goes only to a site whose policy asks for Secure Boot */
 };
@@ -20,8 +19,10 @@ struct attestation {
     bool enrol_again; /* on failure: the verifier will not take the AK certificate */
 };
 
-/* Gets a token from one verifier, and installs it in the keeper. Blocks. */
-bool attest(const struct attester *attester, const struct policy_verifier *verifier,
-            const struct endpoint *address, struct attestation *result, struct error *error);
+/* Gets a token from one verifier, in the policy's first scheme for the keeper's module, and
+ * installs it in the keeper. Blocks. */
+bool attest(const struct attester *attester, struct keeper *keeper,
+            const struct policy_verifier *verifier, const struct endpoint *address,
+            struct attestation *result, struct error *error);
 
 #endif

@@ -1,26 +1,21 @@
-/* Whatever holds the traffic module, and with it the sender key, for one site: MiniVisor, or in the
- * process tier a sandbox. Any thread may call. */
+/* One site's slot in a module. Any thread may call. */
 #ifndef AGENT_TOKEN_KEEPER_H
 #define AGENT_TOKEN_KEEPER_H
 
-#include "lib/base/cursor.h"
-#include "lib/base/error.h"
+#include "agent/token/holder.h"
 #include "minivisor/modules/traffic/traffic.h"
 
 struct keeper;
 
-/* For AS_TIER_MINIVISOR, hypercall_is_ready() has said yes. For AS_TIER_PROCESS the module is in
- * this very process, which suits a benchmark or a test. */
+/* With a traffic module of its own. For AS_TIER_PROCESS that is in this very process, which suits a
+ * benchmark or a test. */
 struct keeper *keeper_new(enum as_tier tier);
-/* It starts with the first keeper_revive(). */
 struct keeper *keeper_new_sandboxed(void);
+/* In one that other sites share, and that outlives it. */
+struct keeper *keeper_new_in(struct holder *holder);
 void keeper_free(struct keeper *keeper);
 
-/* Starts a sandbox if that is not running. The new one has no token. For one thread only. */
-bool keeper_revive(struct keeper *keeper, struct error *error);
-/* For that thread: a descriptor that hangs up when the sandbox ends, or -1. */
-int keeper_lifeline(const struct keeper *keeper);
-
+struct holder *keeper_holder(const struct keeper *keeper);
 enum as_tier keeper_tier(const struct keeper *keeper);
 
 bool keeper_attest(struct keeper *keeper, const struct as_public_key *owner,
@@ -28,26 +23,34 @@ bool keeper_attest(struct keeper *keeper, const struct as_public_key *owner,
                    struct as_attest_answer *attestation, struct error *error);
 
 /* `time_ms` gets the verifier's time. */
-bool keeper_install(struct keeper *keeper, uint8_t slot, const struct as_grant *grant,
-                    struct as_token *token, uint64_t *time_ms, struct error *error);
+bool keeper_install(struct keeper *keeper, uint8_t slot, struct span grant, struct as_token *token,
+                    uint64_t *time_ms, struct error *error);
+
+/* Of the token that was installed last. AS_SCHEME_NONE before the first, and once the module that
+ * had it has been replaced. */
+uint8_t keeper_scheme(const struct keeper *keeper);
+uint8_t keeper_slot(const struct keeper *keeper);
 
 /* Corrects the module's clock by this system's. False if it is further off than it will be
  * corrected, so that only a new token can set it. */
 bool keeper_keep_time(struct keeper *keeper);
 
-/* With the token that was installed last, in as few calls as will hold them. False if there is no
- * token, or it has expired, or MiniVisor is kept busy. */
-bool keeper_annotate(struct keeper *keeper, const struct traffic_packet *packets, size_t count,
-                     struct as_trailer *trailers);
+/* The rest is for the traffic module. */
+
+struct stamping {
+    uint8_t scheme; /* that the packets have room for */
+    const struct traffic_packet *packets;
+    size_t count;
+    void *trailers; /* end to end */
+};
+
+/* In as few calls as will hold them. False if there is no token of that scheme, or it has expired,
+ * or MiniVisor is kept busy. */
+bool keeper_annotate(struct keeper *keeper, struct stamping stamping);
 
 /* The same in two steps, between which a sandbox works on another CPU, and this thread makes no
  * other call to this keeper. Both are given the same packets, and at least one. */
-void keeper_begin(struct keeper *keeper, const struct traffic_packet *packets, size_t count);
-bool keeper_finish(struct keeper *keeper, const struct traffic_packet *packets, size_t count,
-                   struct as_trailer *trailers);
-
-/* The module's history, sealed for the next boot. `state` has room for AS_MAX_ANSWER bytes. */
-enum as_call_status keeper_save(struct keeper *keeper, uint8_t *state, size_t *size);
-enum as_call_status keeper_restore(struct keeper *keeper, struct span state);
+void keeper_begin(struct keeper *keeper, struct stamping stamping);
+bool keeper_finish(struct keeper *keeper, struct stamping stamping);
 
 #endif

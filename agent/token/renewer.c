@@ -34,7 +34,7 @@ static bool read_state(struct renewer *renewer)
         return false;
     if (identity_load(&attester->identity, attester->tpm, attester->policy, path, &error))
         return true;
-    if (renewer->standing.failures == 0)
+    if (renewer->failures == 0)
         log_warning("%s; will enrol again", error.text);
     return false;
 }
@@ -72,11 +72,12 @@ static size_t addresses_of(const struct policy_verifier *verifier, uint8_t chanc
 }
 
 /* Tries each verifier, from a random one on. */
-static bool obtain(struct renewer *renewer, struct attestation *result, struct error *error)
+static bool obtain(struct renewer *renewer, struct keeper *keeper, struct attestation *result,
+                   struct error *error)
 {
     struct attester *attester = &renewer->attester;
     const struct policy *policy = attester->policy;
-    if (!keeper_revive(attester->keeper, error) || !have_identity(renewer, error))
+    if (!holder_revive(keeper_holder(keeper), error) || !have_identity(renewer, error))
         return false;
     uint8_t first[2];
     random_fill(first, sizeof first);
@@ -87,7 +88,7 @@ static bool obtain(struct renewer *renewer, struct attestation *result, struct e
         struct endpoint addresses[REPLICAS_TRIED + 1];
         size_t count = renewer->is_stopping ? 0 : addresses_of(verifier, first[1], addresses);
         for (size_t j = 0; j < count && !renewer->is_stopping; j++) {
-            if (attest(attester, verifier, &addresses[j], result, error))
+            if (attest(attester, keeper, verifier, &addresses[j], result, error))
                 return true;
             error_wrap(error, "verifier %s", endpoint_text(&addresses[j]).text);
             enrol_again |= result->enrol_again;
@@ -98,84 +99,51 @@ static bool obtain(struct renewer *renewer, struct attestation *result, struct e
     return false;
 }
 
-static void publish(struct renewer *renewer, const struct standing *standing)
+static const char *purpose_of(const struct renewer *renewer, const struct charge *charge)
+{
+    return charge == &renewer->charges[CHARGE_MAIL] ? " for mail" : "";
+}
+
+static void publish(struct renewer *renewer, struct charge *charge, const struct standing *standing)
 {
     pthread_mutex_lock(&renewer->lock);
-    *renewer->lease_ns = standing->until_ms * NS_PER_MS;
-    renewer->standing = *standing;
+    if (charge == &renewer->charges[CHARGE_TRAFFIC])
+        *renewer->lease_ns = standing->until_ms * NS_PER_MS;
+    charge->standing = *standing;
     pthread_mutex_unlock(&renewer->lock);
 }
 
-static void succeed(struct renewer *renewer, const struct attestation *result)
+static void succeed(struct renewer *renewer, struct charge *charge,
+                    const struct attestation *result)
 {
     uint32_t expiry = as_get32(&result->token.expiry);
     uint64_t now_ms = clock_steady_ms(), life_ms = expiry * MS_PER_SECOND - result->time_ms;
-    uint64_t renewal_ms = now_ms + jittered(life_ms);
+    charge->due_ms = now_ms + jittered(life_ms);
+    charge->retry_ms = renewer->failures = 0;
     if (expiry >= renewer->attester.identity.expiry) {
         /* The token ends with the certificate, and the CA gives no other before that. */
         renewer->attester.identity.certificate_size = 0;
-        renewal_ms = now_ms + life_ms + 1;
+        charge->due_ms = now_ms + life_ms + 1;
     }
-    publish(renewer, &(struct standing){result->token, now_ms + life_ms, renewal_ms,
-                                        renewer->standing.tokens + 1,
-                                        .failures = renewer->standing.failures});
-    log_info("%s: has a %s token as sender %s, for %u s", name_of(renewer),
-             as_tier_name(result->token.tier), HEX_OF(result->token.sender),
-             (unsigned)(life_ms / MS_PER_SECOND));
+    publish(renewer, charge,
+            &(struct standing){result->token, now_ms + life_ms, charge->due_ms,
+                               charge->standing.tokens + 1, .failures = charge->standing.failures});
+    log_info("%s: has a %s token%s as sender %s, for %u s", name_of(renewer),
+             as_tier_name(result->token.tier), purpose_of(renewer, charge),
+             HEX_OF(result->token.sender), (unsigned)(life_ms / MS_PER_SECOND));
 }
 
-static void note_problem(struct renewer *renewer, const struct error *problem, bool lost_token)
+static void note_problem(struct renewer *renewer, struct charge *charge,
+                         const struct error *problem, bool lost_token)
 {
-    struct standing standing = renewer->standing;
+    struct standing standing = charge->standing;
     if (!renewer->is_stopping && strcmp(standing.problem.text, problem->text) != 0)
-        log_warning("%s: %s; will try again", name_of(renewer), problem->text);
+        log_warning("%s%s: %s; will try again", name_of(renewer), purpose_of(renewer, charge),
+                    problem->text);
     standing.problem = *problem;
     standing.failures++;
     standing.until_ms = lost_token ? 0 : standing.until_ms;
-    publish(renewer, &standing);
-}
-
-static enum waking sleep_until(struct renewer *renewer, uint64_t until_ms, int lifeline)
-{
-    enum waking waking = alarm_sleep(&renewer->alarm, until_ms, lifeline);
-    if (waking == WOKE_TO_HANG_UP) {
-        note_problem(renewer, &(struct error){"the sandbox that held the key has ended"}, true);
-        alarm_sleep(&renewer->alarm, clock_steady_ms() + FIRST_RETRY_MS, -1);
-    }
-    if (waking == WOKE_FROM_SUSPEND)
-        log_info("%s: the machine has slept, so the token's clock needs setting", name_of(renewer));
-    return waking;
-}
-
-/* False if the new one revokes the token, whose packets the filters would drop. */
-static bool take_policy(struct renewer *renewer)
-{
-    struct policy *next = atomic_exchange(&renewer->next_policy, NULL);
-    if (!next)
-        return true;
-    policy_free((struct policy *)renewer->attester.policy);
-    renewer->attester.policy = next;
-    if (!renewer->standing.until_ms ||
-        !policy_revokes(next, as_get64(&renewer->standing.token.sender)))
-        return true;
-    note_problem(renewer, &(struct error){"the site has revoked this sender"}, true);
-    return false;
-}
-
-/* Until it is time to renew, or the module's clock needs the verifier's sooner. Only MiniVisor's
- * differs from the kernel's. */
-static void rest(struct renewer *renewer, uint64_t until_ms)
-{
-    struct keeper *keeper = renewer->attester.keeper;
-    bool drifts = keeper_tier(keeper) == AS_TIER_MINIVISOR;
-    for (uint64_t now_ms; !renewer->is_stopping && (now_ms = clock_steady_ms()) < until_ms;) {
-        enum waking waking =
-            sleep_until(renewer, drifts ? as_min(until_ms, now_ms + CLOCK_CHECK_MS) : until_ms,
-                        keeper_lifeline(keeper));
-        if (waking == WOKE_FROM_SUSPEND || waking == WOKE_TO_HANG_UP || !take_policy(renewer) ||
-            (drifts && !keeper_keep_time(keeper)))
-            return;
-    }
+    publish(renewer, charge, &standing);
 }
 
 /* The agent reads a newer policy from its file, and hands it back. */
@@ -188,30 +156,93 @@ static void refresh_policy(struct renewer *renewer)
         eventfd_write(renewer->news, 1);
 }
 
+static void renew(struct renewer *renewer, struct charge *charge)
+{
+    struct attestation result;
+    struct error problem = {""};
+    if (obtain(renewer, charge->keeper, &result, &problem)) {
+        succeed(renewer, charge, &result);
+        if (clock_steady_ms() >= renewer->refresh_ms)
+            refresh_policy(renewer);
+        return;
+    }
+    note_problem(renewer, charge, &problem, false);
+    if (renewer->failures++ % FAILURES_PER_REFRESH == 0)
+        refresh_policy(renewer);
+    charge->retry_ms =
+        charge->retry_ms ? as_min(2 * charge->retry_ms, LAST_RETRY_MS) : FIRST_RETRY_MS;
+    charge->due_ms = clock_steady_ms() + jittered(charge->retry_ms);
+}
+
+static void lose_sandbox(struct renewer *renewer, struct charge *charge)
+{
+    note_problem(renewer, charge, &(struct error){"the sandbox that held the key has ended"}, true);
+    charge->due_ms = clock_steady_ms() + FIRST_RETRY_MS;
+}
+
+/* Brings the renewal forward, if its token is no longer what it should be. */
+static void review(struct renewer *renewer, struct charge *charge, enum waking waking)
+{
+    const struct policy *policy = renewer->attester.policy;
+    struct keeper *keeper = charge->keeper;
+    if (waking == WOKE_FROM_SUSPEND || (charge->retry_ms && waking != WOKE_ON_TIME))
+        charge->due_ms = charge->retry_ms = 0;
+    if (!charge->standing.until_ms)
+        return;
+    if (!keeper_scheme(keeper) ||
+        (waking == WOKE_TO_HANG_UP && charge == &renewer->charges[CHARGE_TRAFFIC])) {
+        lose_sandbox(renewer, charge);
+    } else if (policy_revokes(policy, as_get64(&charge->standing.token.sender))) {
+        /* The filters would drop its packets. */
+        note_problem(renewer, charge, &(struct error){"the site has revoked this sender"}, true);
+        charge->due_ms = 0;
+    } else if (!charge->retry_ms &&
+               (keeper_scheme(keeper) !=
+                    policy_schemes(policy, charge->standing.token.module).first ||
+                (keeper_tier(keeper) == AS_TIER_MINIVISOR && !keeper_keep_time(keeper)))) {
+        charge->due_ms = 0;
+    }
+}
+
+/* Until a token is due, or something happens. Only MiniVisor's clock differs from the kernel's. */
+static enum waking rest(struct renewer *renewer)
+{
+    uint64_t until_ms = UINT64_MAX;
+    for (const struct charge *charge = renewer->charges; charge < renewer->charges + CHARGES;
+         charge++) {
+        if (!charge->keeper)
+            continue;
+        until_ms = as_min(until_ms, charge->due_ms);
+        if (keeper_tier(charge->keeper) == AS_TIER_MINIVISOR)
+            until_ms = as_min(until_ms, clock_steady_ms() + CLOCK_CHECK_MS);
+    }
+    /* A sandbox that has ended would wake this at once, again and again. */
+    const struct charge *traffic = &renewer->charges[CHARGE_TRAFFIC];
+    int lifeline =
+        traffic->standing.until_ms ? holder_lifeline(keeper_holder(traffic->keeper)) : -1;
+    enum waking waking = alarm_sleep(&renewer->alarm, until_ms, lifeline);
+    if (waking == WOKE_FROM_SUSPEND)
+        log_info("%s: the machine has slept, so the token's clock needs setting", name_of(renewer));
+    return waking;
+}
+
 static void *run(void *context)
 {
     struct renewer *renewer = context;
-    uint64_t retry_ms = FIRST_RETRY_MS, failures = 0;
-    while (!renewer->is_stopping) {
-        struct attestation result;
-        struct error problem = {""};
-        take_policy(renewer);
-        if (obtain(renewer, &result, &problem)) {
-            succeed(renewer, &result);
-            if (clock_steady_ms() >= renewer->refresh_ms)
-                refresh_policy(renewer);
-            rest(renewer, renewer->standing.renewal_ms);
-            retry_ms = FIRST_RETRY_MS;
-            failures = 0;
-            continue;
+    for (enum waking waking = WOKE_ON_TIME; !renewer->is_stopping; waking = rest(renewer)) {
+        struct policy *next = atomic_exchange(&renewer->next_policy, NULL);
+        if (next) {
+            policy_free((struct policy *)renewer->attester.policy);
+            renewer->attester.policy = next;
         }
-        note_problem(renewer, &problem, false);
-        if (failures++ % FAILURES_PER_REFRESH == 0)
-            refresh_policy(renewer);
-        /* A sandbox that has ended would wake this at once, again and again. */
-        int lifeline = renewer->standing.until_ms ? keeper_lifeline(renewer->attester.keeper) : -1;
-        enum waking waking = sleep_until(renewer, clock_steady_ms() + jittered(retry_ms), lifeline);
-        retry_ms = waking == WOKE_ON_TIME ? as_min(2 * retry_ms, LAST_RETRY_MS) : FIRST_RETRY_MS;
+        for (struct charge *charge = renewer->charges; charge < renewer->charges + CHARGES;
+             charge++) {
+            if (!charge->keeper || renewer->is_stopping)
+                continue;
+            review(renewer, charge, waking);
+            if (clock_steady_ms() >= charge->due_ms)
+                renew(renewer, charge);
+        }
     }
     renewer->has_ended = true;
     eventfd_write(renewer->news, 1);
@@ -264,10 +295,10 @@ void renewer_stop(struct renewer *renewer)
     release(renewer);
 }
 
-struct standing renewer_standing(struct renewer *renewer)
+struct standing renewer_standing(struct renewer *renewer, size_t charge)
 {
     pthread_mutex_lock(&renewer->lock);
-    struct standing standing = renewer->standing;
+    struct standing standing = renewer->charges[charge].standing;
     pthread_mutex_unlock(&renewer->lock);
     return standing;
 }

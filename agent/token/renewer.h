@@ -1,4 +1,4 @@
-/* A thread that keeps one site's keeper supplied with a token. The TPM and the network may each
+/* A thread that keeps one site's keepers supplied with tokens. The TPM and the network may each
  * take seconds, and packets must not wait for them. */
 #ifndef AGENT_TOKEN_RENEWER_H
 #define AGENT_TOKEN_RENEWER_H
@@ -17,32 +17,47 @@ struct standing {
     struct error problem; /* why the last attempt failed; empty after a success */
 };
 
+/* The token for one module. */
+struct charge {
+    struct keeper *keeper; /* NULL: the site has no use for it */
+    struct standing standing;
+    uint64_t due_ms,
+        retry_ms; /* the thread's own. `retry_ms` is 0 unless the last attempt failed */
+};
+
+enum {
+    CHARGE_TRAFFIC,
+    CHARGE_MAIL,
+    CHARGES,
+};
+
 struct renewer {
-    /* The caller sets these, and of `attester` the TPM and the keeper. */
+    /* The caller sets these, of `attester` the TPM, and of each charge the keeper. */
     const struct membership *membership;
-    volatile uint64_t *lease_ns; /* gets the token's end, by clock_steady_ns() */
+    volatile uint64_t *lease_ns; /* gets the traffic token's end, by clock_steady_ns() */
     int news;                    /* an eventfd: it has stored a newer policy, or has ended */
     struct attester attester;
+    struct charge charges[CHARGES];
 
     /* The thread's own. */
     pthread_t thread;
     struct alarm alarm;
     bool had_identity;
     uint64_t refresh_ms; /* when to look for a newer policy */
+    uint64_t failures;   /* since the last success */
 
     /* The main thread sets the first and the last, and the renewer's reads them; `has_ended` goes
      * the other way. */
     _Atomic bool is_stopping, has_ended;
     struct policy *_Atomic next_policy;
-    pthread_mutex_t lock; /* over `standing` */
-    struct standing standing;
+    pthread_mutex_t lock; /* over each `standing` */
 };
 
 /* Takes a policy for itself, also on failure. */
 bool renewer_start(struct renewer *renewer, struct policy *policy, struct error *error);
 void renewer_set_policy(struct renewer *renewer, struct policy *policy);
 
-/* If it waits to try again, it tries now. */
+/* If it waits to try again, or a module has lost its token, it tries now. */
 void renewer_hurry(struct renewer *renewer);
 
 /* It ends after the attempt in progress, so that nothing stays loaded in the TPM. */
@@ -50,6 +65,6 @@ void renewer_ask_to_stop(struct renewer *renewer);
 /* Waits for that. */
 void renewer_stop(struct renewer *renewer);
 
-struct standing renewer_standing(struct renewer *renewer);
+struct standing renewer_standing(struct renewer *renewer, size_t charge);
 
 #endif

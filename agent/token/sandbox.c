@@ -6,6 +6,7 @@
 #include <seccomp.h>
 #include <signal.h>
 #include <spawn.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
@@ -21,19 +22,20 @@ enum {
     PATIENCE_SECONDS = 5,
 };
 
-static int spawn(int line, pid_t *pid)
+static int spawn(int line, uint8_t module, pid_t *pid)
 {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, line, LINE);
     posix_spawn_file_actions_addclosefrom_np(&actions, LINE + 1);
-    int cause = posix_spawn(pid, "/proc/self/exe", &actions, NULL, (char *[]){SANDBOX_NAME, NULL},
+    int cause = posix_spawn(pid, "/proc/self/exe", &actions, NULL,
+                            (char *[]){SANDBOX_NAME, (char *)as_module_name(module), NULL},
                             (char *[]){NULL});
     posix_spawn_file_actions_destroy(&actions);
     return cause;
 }
 
-bool sandbox_start(struct sandbox *sandbox, struct error *error)
+bool sandbox_start(struct sandbox *sandbox, uint8_t module, struct error *error)
 {
     static const struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
     int ends[2];
@@ -41,7 +43,7 @@ bool sandbox_start(struct sandbox *sandbox, struct error *error)
         return fail_errno(error, "cannot start the sandbox");
     setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &(int){AS_MAX_REQUEST}, sizeof(int));
     setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    int cause = spawn(ends[1], &sandbox->pid);
+    int cause = spawn(ends[1], module, &sandbox->pid);
     close(ends[1]);
     if (cause == 0) {
         sandbox->fd = ends[0];
@@ -78,15 +80,16 @@ enum as_call_status sandbox_hear(const struct sandbox *sandbox, void *answer, si
 {
     uint8_t status;
     struct iovec parts[] = {{&status, 1}, {answer, *size}};
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = AS_COUNT(parts)};
     ssize_t got;
-    while ((got = readv(sandbox->fd, parts, AS_COUNT(parts))) < 0 && errno == EINTR)
+    while ((got = recvmsg(sandbox->fd, &message, 0)) < 0 && errno == EINTR)
         continue; /* as after a suspend */
     if (got <= 0) {
         shutdown(sandbox->fd, SHUT_RDWR);
         return AS_CALL_BROKEN;
     }
     *size = (size_t)got - 1;
-    return status;
+    return message.msg_flags & MSG_TRUNC ? AS_CALL_MALFORMED : status;
 }
 
 enum as_call_status sandbox_call(const struct sandbox *sandbox, uint8_t operation,
@@ -113,18 +116,19 @@ bool sandbox_confine(struct error *error)
     return (ok && seccomp_load(filter) == 0) || fail(error, "the kernel has no seccomp filters");
 }
 
-int sandbox_main(void)
+int sandbox_main(const char *module_name)
 {
     static uint8_t request[1 + AS_MAX_REQUEST], answer[1 + AS_MAX_ANSWER];
     struct error error;
     prctl(PR_SET_NAME, SANDBOX_NAME);
-    struct traffic_module *module = hosted_module_new();
+    bool is_for_mail = strcmp(module_name, as_module_name(AS_MODULE_MAIL)) == 0;
+    struct hosted *module = hosted_new(is_for_mail ? AS_MODULE_MAIL : AS_MODULE_TRAFFIC);
     if (!sandbox_confine(&error))
         return report(&error, EXIT_UNUSABLE);
     for (ssize_t got; (got = read(LINE, request, sizeof request)) > 0;) {
         size_t size = AS_MAX_ANSWER;
-        answer[0] = hosted_module_call(
-            module, request[0], (struct span){request + 1, (size_t)got - 1}, answer + 1, &size);
+        answer[0] = hosted_call(module, request[0], (struct span){request + 1, (size_t)got - 1},
+                                answer + 1, &size);
         if (write(LINE, answer, 1 + (answer[0] == AS_CALL_OK ? size : 0)) < 0)
             break;
     }

@@ -17,7 +17,7 @@ struct sandbox {
     pid_t pid;
 };
 
-bool sandbox_start(struct sandbox *sandbox, struct error *error);
+bool sandbox_start(struct sandbox *sandbox, uint8_t module, struct error *error);
 bool sandbox_is_running(const struct sandbox *sandbox);
 void sandbox_stop(struct sandbox *sandbox);
 
@@ -30,7 +30,7 @@ void sandbox_ask(const struct sandbox *sandbox, uint8_t operation, struct span r
 enum as_call_status sandbox_hear(const struct sandbox *sandbox, void *answer, size_t *size);
 
 /* The other side. */
-int sandbox_main(void);
+int sandbox_main(const char *module_name);
 bool sandbox_confine(struct error *error);
 
 #endif

@@ -1,11 +1,8 @@
 #include "agent/token/tier.h"
 
-#include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/config/values.h"
 #include "lib/hypercall/hypercall.h"
-
-#define CONSEQUENCE "claims the most destinations for its first minute"
 
 bool value_wanted_tier(const char *text, void *field, struct error *error)
 {
@@ -16,25 +13,6 @@ bool value_wanted_tier(const char *text, void *field, struct error *error)
     int choice = value_choice(text, names, error);
     *(enum as_tier *)field = (enum as_tier)choice;
     return choice >= 0;
-}
-
-static void restore(struct tier *tier, struct keeper *keeper)
-{
-    struct contents file;
-    struct error *history = &tier->history;
-    if (!file_read(tier->history_path, AS_MAX_ANSWER, &file, history)) {
-        error_wrap(history, "none, so this boot " CONSEQUENCE);
-        return;
-    }
-    enum as_call_status status = keeper_restore(keeper, contents_span(&file));
-    contents_free(&file);
-    if (status == AS_CALL_OK)
-        error_set(history, "restored");
-    else if (status == AS_CALL_IN_USE) /* the agent has restarted, and not the machine */
-        error_set(history, "as MiniVisor has kept it since this boot's first token");
-    else
-        error_set(history, "refused, so this boot " CONSEQUENCE ": %s: %s", tier->history_path,
-                  hypercall_meaning(status == AS_CALL_MALFORMED ? AS_CALL_BAD_STATE : status));
 }
 
 bool tier_has_minivisor(const struct tier *tier, const struct policy *policy, struct error *why_not)
@@ -52,54 +30,55 @@ bool tier_is_at_hand(const struct tier *tier, const struct policy *policy, struc
            fail(error, "the config asks for the minivisor tier, but %s", why_not.text);
 }
 
-struct keeper *tier_new_keeper(struct tier *tier, const char *name, const struct policy *policy,
-                               struct error *error)
+struct keeper *tier_traffic_keeper(struct tier *tier, const char *name, const struct policy *policy)
 {
     struct error why_not;
-    if (tier_has_minivisor(tier, policy, &why_not)) {
-        struct keeper *keeper = keeper_new(AS_TIER_MINIVISOR);
-        if (!tier->history.text[0])
-            restore(tier, keeper);
-        log_info("%s: runs under MiniVisor; its history: %s", name, tier->history.text);
-        return keeper;
+    if (!tier_has_minivisor(tier, policy, &why_not)) {
+        log_info("%s: runs in the process tier, since %s", name, why_not.text);
+        return keeper_new_sandboxed();
     }
-    if (!tier_is_at_hand(tier, policy, error))
-        return NULL;
-    log_info("%s: runs in the process tier, since %s", name, why_not.text);
-    return keeper_new_sandboxed();
+    if (!tier->traffic) {
+        tier->traffic = holder_new(AS_MODULE_TRAFFIC, IN_HYPERVISOR);
+        holder_keep_history(tier->traffic, tier->traffic_history);
+    }
+    log_info("%s: runs under MiniVisor; its history: %s", name, holder_history(tier->traffic).text);
+    return keeper_new_in(tier->traffic);
+}
+
+struct keeper *tier_mail_keeper(struct tier *tier, const char *name, const struct policy *policy)
+{
+    struct error why_not;
+    bool has_minivisor = tier_has_minivisor(tier, policy, &why_not);
+    if (!tier->mail[has_minivisor]) {
+        struct holder *holder =
+            holder_new(AS_MODULE_MAIL, has_minivisor ? IN_HYPERVISOR : IN_SANDBOX);
+        char path[sizeof tier->mail_stem + 8];
+        snprintf(path, sizeof path, "%s.%s", tier->mail_stem, has_minivisor ? "sealed" : "state");
+        holder_keep_history(holder, path);
+        tier->mail[has_minivisor] = holder;
+    }
+    if (has_minivisor)
+        log_info("%s: its mail is counted under MiniVisor", name);
+    else
+        log_info("%s: its mail is counted in the process tier, since %s", name, why_not.text);
+    return keeper_new_in(tier->mail[has_minivisor]);
+}
+
+static void for_each_holder(const struct tier *tier, void (*act)(struct holder *holder))
+{
+    struct holder *all[] = {tier->traffic, tier->mail[0], tier->mail[1]};
+    for (size_t i = 0; i < AS_COUNT(all); i++)
+        if (all[i])
+            act(all[i]);
 }
 
 void tier_check_folder(const struct tier *tier)
 {
-    struct draft draft;
-    struct error error;
-    if (!tier->history.text[0])
-        return;
-    if (draft_open(&draft, tier->history_path, MODE_SECRET, &error))
-        draft_abandon(&draft);
-    else
-        log_warning("%s; without its history, the next boot " CONSEQUENCE, error.text);
+    for_each_holder(tier, holder_check_folder);
 }
 
-static bool save(struct keeper *keeper, const char *path, struct error *error)
+void tier_close(struct tier *tier)
 {
-    uint8_t state[AS_MAX_ANSWER];
-    size_t size;
-    enum as_call_status status = keeper_save(keeper, state, &size);
-    if (status == AS_CALL_SPENT)
-        return fail(error, "to spare the TPM, MiniVisor now saves only once an hour");
-    if (status != AS_CALL_OK)
-        return fail(error, "%s", hypercall_meaning(status));
-    return file_write(path, MODE_SECRET, (struct span){state, size}, error);
-}
-
-void tier_close(const struct tier *tier)
-{
-    if (!tier->history.text[0])
-        return;
-    struct error error;
-    struct keeper *keeper = keeper_new(AS_TIER_MINIVISOR);
-    if (!save(keeper, tier->history_path, &error))
-        log_warning("%s; without its history, the next boot " CONSEQUENCE, error.text);
-    keeper_free(keeper);
+    for_each_holder(tier, holder_save);
+    for_each_holder(tier, holder_free);
 }

@@ -1,4 +1,4 @@
-/* Which tier each site gets, and what the minivisor tier keeps from one boot to the next. */
+/* Which tier each site gets, and the modules that sites share. */
 #ifndef AGENT_TOKEN_TIER_H
 #define AGENT_TOKEN_TIER_H
 
@@ -9,10 +9,17 @@
 
 #define TIER_BEST ((enum as_tier)0)
 
+enum {
+    MAIL_HOLDERS = 2, /* the process tier's, and MiniVisor's */
+};
+
 struct tier {
     enum as_tier wanted;
-    struct error history; /* what became of the last boot's; empty until a site uses MiniVisor */
-    char history_path[PATH_MAX + sizeof "/minivisor.sealed"];
+    char traffic_history[PATH_MAX + 32];
+    char mail_stem[PATH_MAX + 32]; /* of its histories' paths */
+    /* Each is NULL until a site needs it. The post's thread reads the last. */
+    struct holder *traffic; /* MiniVisor's. In the process tier each site has its own */
+    struct holder *_Atomic mail[MAIL_HOLDERS];
 };
 
 value_parser value_wanted_tier; /* enum as_tier, or TIER_BEST */
@@ -24,13 +31,14 @@ bool tier_has_minivisor(const struct tier *tier, const struct policy *policy,
 /* False if the config insists on the minivisor tier, and the above says no. */
 bool tier_is_at_hand(const struct tier *tier, const struct policy *policy, struct error *error);
 
-/* NULL if the site cannot have the tier that is wanted. */
-struct keeper *tier_new_keeper(struct tier *tier, const char *name, const struct policy *policy,
-                               struct error *error);
+/* For a site whose tier is at hand. */
+struct keeper *tier_traffic_keeper(struct tier *tier, const char *name,
+                                   const struct policy *policy);
+struct keeper *tier_mail_keeper(struct tier *tier, const char *name, const struct policy *policy);
 
-/* Warns now if the history could not be saved at the end. */
+/* Warns now if a history could not be saved at the end. */
 void tier_check_folder(const struct tier *tier);
-/* Saves the history, if there is one. */
-void tier_close(const struct tier *tier);
+/* Saves the histories, once the keepers are gone. */
+void tier_close(struct tier *tier);
 
 #endif

@@ -15,7 +15,8 @@ enum {
     TOKEN_SECONDS = 600,
 };
 
-const char *const workload_kind_names[] = {"valid", "forged", "replayed", "legacy", NULL};
+const char *const workload_kind_names[] = {"valid",  "forged",        "replayed",
+                                           "legacy", "bad-signature", NULL};
 
 /* SplitMix64's last step: turns a counter into bits that look random. */
 static uint64_t scatter(uint64_t x)
@@ -58,11 +59,17 @@ static uint32_t payload_of(const struct recipe *recipe, size_t index)
     return twelfth < 11 ? 512 : 1408;
 }
 
+uint32_t workload_trailer_size(const struct recipe *recipe)
+{
+    return as_trailer_size(recipe->parts[WORKLOAD_BAD_SIGNATURE] ? AS_SCHEME_ASYMMETRIC
+                                                                 : AS_SCHEME_SYMMETRIC);
+}
+
 /* Each frame starts on a cache line, as in a NIC's buffers. An odd number of lines spreads the
  * frames over the cache's sets, as DPDK's pools do. */
-static size_t room_for(uint32_t payload_size)
+static size_t room_for(const struct recipe *recipe, size_t model)
 {
-    size_t size = BUILD_MAX_HEADERS + payload_size + sizeof(struct as_trailer);
+    size_t size = BUILD_MAX_HEADERS + payload_of(recipe, model) + workload_trailer_size(recipe);
     return ((size + CACHE_LINE - 1) / CACHE_LINE | 1) * CACHE_LINE;
 }
 
@@ -73,6 +80,13 @@ static struct as_address any_in(const struct as_prefix *prefix, uint64_t noise)
     uint64_t free_bits = as_min(128 - prefix->length, 63);
     as_put64(low, as_get64(low) | (noise & ((UINT64_C(1) << free_bits) - 1)));
     return address;
+}
+
+static void append_invention(struct packet *packet, uint16_t payload_size)
+{
+    struct as_signed_trailer trailer = {.tail = as_tail_of(AS_SCHEME_ASYMMETRIC, payload_size)};
+    random_fill(&trailer.proof, sizeof trailer.proof);
+    packet_append(packet, &trailer, sizeof trailer);
 }
 
 static struct frame build_frame(const struct recipe *recipe, size_t index, size_t model,
@@ -89,7 +103,9 @@ static struct frame build_frame(const struct recipe *recipe, size_t index, size_
     packet_build(&packet, buffer, &blueprint);
     if (packet.protocol == AS_UDP && packet.version == 4) /* it may go without a checksum */
         as_put16(&((struct as_udp *)packet.transport)->checksum, 0);
-    if (kind_of(recipe, index) != WORKLOAD_LEGACY) {
+    if (kind_of(recipe, index) == WORKLOAD_BAD_SIGNATURE) {
+        append_invention(&packet, (uint16_t)blueprint.payload.size);
+    } else if (kind_of(recipe, index) != WORKLOAD_LEGACY) {
         struct as_trailer trailer = {.tail = as_tail_for((uint16_t)blueprint.payload.size)};
         packet_append(&packet, &trailer, sizeof trailer);
     }
@@ -100,7 +116,7 @@ size_t workload_size(const struct recipe *recipe, size_t count)
 {
     size_t size = 0;
     for (size_t i = 0, original = 0; i < count; i++)
-        size += room_for(payload_of(recipe, model_of(recipe, i, &original)));
+        size += room_for(recipe, model_of(recipe, i, &original));
     return size;
 }
 
@@ -124,7 +140,7 @@ void workload_init(struct workload *workload, const struct recipe *recipe, size_
         workload->kinds[i] = kind_of(recipe, i);
         workload->frames[i] = build_frame(recipe, i, model, payload, next);
         total += payload_of(recipe, model);
-        next += room_for(payload_of(recipe, model));
+        next += room_for(recipe, model);
     }
     workload->mean_payload = (uint32_t)(count ? total / count : 0);
 }
@@ -143,21 +159,22 @@ static struct as_trailer *trailer_of(struct frame frame)
     return (struct as_trailer *)(frame.data + frame.size) - 1;
 }
 
-static void stamp(struct workload *workload, struct as_trailer *trailer, uint64_t now_ms)
+static void stamp(struct workload *workload, struct as_claim *claim, uint16_t key_id,
+                  uint64_t now_ms)
 {
     const struct recipe *recipe = &workload->recipe;
     uint64_t number = workload->stamped++, noise = scatter(number);
-    trailer->token = (struct as_token){.module = AS_MODULE_TRAFFIC, .tier = AS_TIER_PROCESS};
-    as_put16(&trailer->token.key_id, recipe->key.id);
-    as_put32(&trailer->token.expiry, (uint32_t)(now_ms / 1000 + TOKEN_SECONDS));
-    as_put64(&trailer->token.sender, scatter(recipe->first_sender + number % recipe->senders));
-    as_put32(&trailer->stamp.time,
+    claim->token = (struct as_token){.module = AS_MODULE_TRAFFIC, .tier = AS_TIER_PROCESS};
+    as_put16(&claim->token.key_id, key_id);
+    as_put32(&claim->token.expiry, (uint32_t)(now_ms / 1000 + TOKEN_SECONDS));
+    as_put64(&claim->token.sender, scatter(recipe->first_sender + number % recipe->senders));
+    as_put32(&claim->stamp.time,
              (uint32_t)(now_ms + ((uint32_t)noise * UINT64_C(2) * recipe->spread_ms >> 32) -
                         recipe->spread_ms));
-    as_put32(&trailer->stamp.nonce, (uint32_t)(number / recipe->senders));
-    trailer->stamp.digest = recipe->digest;
-    trailer->stamp.digest.packets += noise >> 32 & recipe->noise.packets;
-    trailer->stamp.digest.bytes += noise >> 40 & recipe->noise.bytes;
+    as_put32(&claim->stamp.nonce, (uint32_t)(number / recipe->senders));
+    claim->stamp.digest = recipe->digest;
+    claim->stamp.digest.packets += noise >> 32 & recipe->noise.packets;
+    claim->stamp.digest.bytes += noise >> 40 & recipe->noise.bytes;
 }
 
 static void stamp_burst(struct workload *workload, size_t first, size_t count, uint64_t now_ms)
@@ -168,9 +185,12 @@ static void stamp_burst(struct workload *workload, size_t first, size_t count, u
     for (size_t i = first; i < first + count; i++) {
         struct as_trailer *trailer = trailer_of(workload->frames[i]);
         struct packet packet;
+        if (workload->kinds[i] == WORKLOAD_BAD_SIGNATURE)
+            stamp(workload, &workload_signed_trailer(workload->frames[i])->claim,
+                  workload->recipe.signer_id, now_ms);
         if (workload->kinds[i] > WORKLOAD_FORGED)
             continue;
-        stamp(workload, trailer, now_ms);
+        stamp(workload, (struct as_claim *)trailer, workload->recipe.key.id, now_ms);
         if (workload->kinds[i] == WORKLOAD_FORGED || /* its tag stays zero */
             !packet_parse(&packet, LINK_ETHERNET, workload->frames[i]) || !packet.transport)
             continue;

@@ -17,6 +17,7 @@ enum workload_kind {
     WORKLOAD_FORGED,   /* right in all but the tag, the dearest to refuse */
     WORKLOAD_REPLAYED, /* the last valid frame again, from another port */
     WORKLOAD_LEGACY,
+    WORKLOAD_BAD_SIGNATURE, /* asymmetric, with an invented token that takes a whole check */
     WORKLOAD_KINDS,
 };
 
@@ -31,6 +32,7 @@ struct recipe {
     uint16_t port;
 
     struct verifier_key key;
+    uint16_t signer_id;             /* of a verifier, for bad signatures */
     uint64_t senders, first_sender; /* in turn */
     struct as_digest digest, noise; /* each figure has some of the bits of `noise` added */
     uint32_t spread_ms;             /* how far the times may be from the clock */
@@ -52,6 +54,8 @@ struct workload {
     struct as_trailer last_valid;
 };
 
+/* The most that follows a payload. */
+uint32_t workload_trailer_size(const struct recipe *recipe);
 /* The memory that this many frames take. */
 size_t workload_size(const struct recipe *recipe, size_t count);
 void workload_init(struct workload *workload, const struct recipe *recipe, size_t count);
@@ -59,5 +63,10 @@ void workload_free(struct workload *workload);
 
 /* Gives each frame the next sender and a fresh nonce. The ring is stamped in order. */
 void workload_stamp(struct workload *workload, size_t first, size_t count, uint64_t now_ms);
+
+static inline struct as_signed_trailer *workload_signed_trailer(struct frame frame)
+{
+    return (struct as_signed_trailer *)(frame.data + frame.size) - 1;
+}
 
 #endif

@@ -4,19 +4,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "filter/core/replay.h"
+#include "filter/core/deferral.h"
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/config/ini.h"
 #include "lib/daemon/follower.h"
 #include "lib/daemon/metrics.h"
-#include "lib/policy/parcel.h"
 
 enum {
     LEAST_QUEUE_PACKETS = 1000,
     MOST_QUEUE_PACKETS = 10000000,
     MOST_CONTROL_RATE = 1000000,
+    LEAST_SIGNATURE_RATE = 500, /* or a full lane would outlast the window of time */
+    MOST_SIGNATURE_RATE = 1000000,
     MOST_WARNINGS = 20,
 };
 
@@ -45,6 +46,8 @@ static bool close_filter(void *target, struct error *error)
            within("replay-rate", setup->replay_rate, REPLAY_MIN_RATE, REPLAY_MAX_RATE, rate,
                   error) &&
            within("control-rate", config->control_rate, 1, MOST_CONTROL_RATE, rate, error) &&
+           within("signature-rate", config->signature_rate, LEAST_SIGNATURE_RATE,
+                  MOST_SIGNATURE_RATE, " checks a second", error) &&
            within("queue-packets", setup->queue_packets, LEAST_QUEUE_PACKETS, MOST_QUEUE_PACKETS,
                   "", error);
 }
@@ -80,6 +83,7 @@ static const struct setting filter_settings[] = {
     {"follow-links", value_flag, AT(setup.follows_links), .flags = 0},
     {"peers", value_prefixes, AT(peers), .flags = LIST},
     {"control-rate", value_count, AT(control_rate), .flags = 0},
+    {"signature-rate", value_count, AT(signature_rate), .flags = 0},
     {"metrics", value_metrics_address, AT(setup.metrics), .flags = 0},
     {"eal", value_text, AT(setup.eal), .flags = 0},
     {"user", value_name, AT(setup.user), .flags = 0},
@@ -87,15 +91,9 @@ static const struct setting filter_settings[] = {
 static const struct setting site_settings[] = {
     SITE_POLICY, SITE_FILE(keys, 0), SITE_FILE(identity, 0), {0}};
 
-static bool close_site(void *target, struct error *error)
-{
-    const struct site_config *site = target;
-    return site->keys[0] || site->identity[0] || fail(error, "[site] needs 'keys' or 'identity'");
-}
-
 static const struct section_kind sections[] = {
     {"filter", filter_settings, .close = close_filter, .required = true},
-    {"site", site_settings, site_open, close_site, .named = true, .required = true},
+    {"site", site_settings, site_open, .named = true, .required = true},
     {0}};
 
 bool box_config_read(struct box_config *config, const char *path, struct error *error)
@@ -107,7 +105,8 @@ bool box_config_read(struct box_config *config, const char *path, struct error *
                                             .workers = UINT64_MAX,
                                             .follows_links = true},
                                   .priority = true,
-                                  .control_rate = 2000};
+                                  .control_rate = 2000,
+                                  .signature_rate = DEFERRAL_USUAL_RATE};
     bool ok = ini_read_file(path, sections, config, error);
     config->setup.followed = follower_fingerprint(&config->sites);
     return ok;
@@ -155,25 +154,6 @@ static struct policy *load_policy(const struct site_config *site, const struct b
     return policy;
 }
 
-/* From its file, and from the policy. With none, every trailer is `unknown-key`. */
-static bool load_keys(const struct site_config *site, struct site_source *source,
-                      struct error *error)
-{
-    if (site->keys[0] && !keyring_load(&source->keyring, site->keys, error))
-        return false;
-    size_t filed = source->keyring.count;
-    EVP_PKEY *identity = site->identity[0] ? key_load_private(site->identity, error) : NULL;
-    bool ok = !site->identity[0] ||
-              (identity && parcel_unpack(source->policy, identity, &source->keyring, error));
-    EVP_PKEY_free(identity);
-    uint16_t ids[AS_MAX_VERIFIERS * AS_MAX_TERMS];
-    if (ok && source->keyring.count == filed && (filed == 0 || policy_key_ids(source->policy, ids)))
-        log_warning("site %s: the policy has no keys for this filter; it needs an `identity` that "
-                    "a [filter] names",
-                    site->name);
-    return ok;
-}
-
 bool box_config_load(struct box_config *config, const char *path, const struct box_config *last,
                      struct error *error)
 {
@@ -183,7 +163,8 @@ bool box_config_load(struct box_config *config, const char *path, const struct b
     for (size_t i = 0; i < config->sites.count; i++) {
         struct site_source *source = &config->sources[i];
         source->policy = load_policy(&config->sites.items[i], last, error);
-        if (!source->policy || !load_keys(&config->sites.items[i], source, error))
+        if (!source->policy ||
+            !site_load_keys(&config->sites.items[i], AS_MODULE_TRAFFIC, source, error))
             return false;
     }
     config->rules = rules_build(config->sources, config->sites.count, error);

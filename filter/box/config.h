@@ -33,6 +33,7 @@ struct box_config {
     bool priority; /* false: one FIFO queue a zone, whatever the verdict */
     struct prefix_list peers;
     uint64_t control_rate;
+    uint64_t signature_rate; /* of each worker */
 
     struct site_source *sources;
     struct rules *rules;

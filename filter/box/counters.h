@@ -24,6 +24,7 @@ struct zone_counters {
 
 struct worker_counters {
     counter received, unprotected, returned;
+    counter signature_checks;
     counter unsent; /* a port had no room */
     struct {
         counter protected, over_cap, withheld; /* withheld: by a drain */

@@ -56,6 +56,7 @@ bool crew_prepare(struct crew *crew, const struct box_setup *setup, struct regim
         worker->checker.replay = crew->replay;
         worker->checker.audit = crew->audit;
         mac_init(&worker->checker.mac, setup->engine);
+        schemes_open(&worker->checker.memories);
     }
     return true;
 }
@@ -96,8 +97,10 @@ void crew_stop(struct crew *crew)
     crew->orders.stop = true;
     for (size_t i = 0; i < crew->running; i++)
         pthread_join(crew->workers[i].thread, NULL);
-    for (size_t i = 0; i < crew->count; i++)
+    for (size_t i = 0; i < crew->count; i++) {
         mac_free(&crew->workers[i].checker.mac);
+        schemes_close(&crew->workers[i].checker.memories);
+    }
     history_close(&crew->history);
     replay_free(crew->replay);
     free(crew->audit);

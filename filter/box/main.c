@@ -93,8 +93,9 @@ static bool forward(struct box *box, struct event_base *loop, struct error *erro
 static bool run(struct box *box, struct event_base *loop, struct error *error)
 {
     const struct box_setup *setup = &box->setup;
-    struct ports_plan plan = {setup->eal, (uint16_t)setup->workers, sizeof(struct parcel), box->mtu,
-                              (uint32_t)(setup->queue_packets + setup->workers * CONTROL_QUEUE)};
+    struct ports_plan plan = {
+        setup->eal, (uint16_t)setup->workers, sizeof(struct parcel), box->mtu,
+        (uint32_t)(setup->queue_packets + setup->workers * (CONTROL_QUEUE + DEFERRAL_PACKETS))};
     regime_staff(box->regime, setup);
     bool is_open = crew_prepare(&box->crew, setup, box->regime, error) &&
                    ports_open(&box->ports, &plan, error);

@@ -139,6 +139,7 @@ static void print_policies(const struct regime *regime, struct evbuffer *out)
 static void print_workers(const struct crew *crew, struct evbuffer *out)
 {
     static const char packets[] = "worker_packets_total", control[] = "control_packets_total";
+    static const char checks[] = "signature_checks_total";
     metric_family(out, packets, "What each worker received and passed on, and could not send.");
     for (size_t i = 0; i < crew->count; i++) {
         const struct worker_counters *counts = &crew->workers[i].counters;
@@ -148,6 +149,10 @@ static void print_workers(const struct crew *crew, struct evbuffer *out)
         metric(out, packets, value_of(&counts->returned), labels, i, "from-inside");
         metric(out, packets, value_of(&counts->unsent), labels, i, "unsent");
     }
+    metric_family(out, checks, "Signatures that each worker checked, of tokens and of packets.");
+    for (size_t i = 0; i < crew->count; i++)
+        metric(out, checks, value_of(&crew->workers[i].counters.signature_checks), "worker=\"%zu\"",
+               i);
     metric_family(out, control, "Packets that keep the link and its routes up.");
     for (size_t i = 0; i < crew->count; i++) {
         const struct worker_counters *counts = &crew->workers[i].counters;

@@ -92,13 +92,14 @@ json_t *box_status(const struct box *box)
     struct error clock = crew_clock_problem(crew, now_ms);
     const char *problem = box->reload_problem.text;
     return json_pack(
-        "{ss ss sb ss si sb sI sI so* ss* so so s{sI sI sI} so so so}", "daemon", "filter", "state",
-        crew->orders.draining ? "draining" : state, "priority", box->regime->config.priority,
-        "engine", box->setup.engine->name, "mtu", box->mtu, "huge-pages", box->ports.has_huge_pages,
-        "replay-memory-bytes", (json_int_t)crew->replay->size, "reloads", (json_int_t)box->reloads,
-        "reload-problem", *problem ? control_text(problem) : NULL, "clock-problem",
-        *clock.text ? clock.text : NULL, "workers", workers, "ports", ports_status(box), "packets",
-        "unprotected", number(&sums.unprotected), "from-inside", number(&sums.returned), "unsent",
-        number(&sums.unsent), "control", control_status(&sums), "cheats", box_cheats(box), "sites",
-        sites_status(box->regime));
+        "{ss ss sb ss si sb sI sI so* ss* so so s{sI sI sI} sI so so so}", "daemon", "filter",
+        "state", crew->orders.draining ? "draining" : state, "priority",
+        box->regime->config.priority, "engine", box->setup.engine->name, "mtu", box->mtu,
+        "huge-pages", box->ports.has_huge_pages, "replay-memory-bytes",
+        (json_int_t)crew->replay->size, "reloads", (json_int_t)box->reloads, "reload-problem",
+        *problem ? control_text(problem) : NULL, "clock-problem", *clock.text ? clock.text : NULL,
+        "workers", workers, "ports", ports_status(box), "packets", "unprotected",
+        number(&sums.unprotected), "from-inside", number(&sums.returned), "unsent",
+        number(&sums.unsent), "signature-checks", number(&sums.signature_checks), "control",
+        control_status(&sums), "cheats", box_cheats(box), "sites", sites_status(box->regime));
 }

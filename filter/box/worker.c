@@ -14,6 +14,7 @@ enum {
     LONG_NAP_NS = 500000,
     LULL_PER_NAP = 200,
     CONTROL_BURST_NS = 100000000,
+    LEAST_FULL_BURST = 32, /* some drivers give no more at a time */
 };
 
 struct batch {
@@ -24,6 +25,7 @@ struct batch {
 /* What one step of the loop has decided. */
 struct turn {
     uint64_t now_ns;
+    bool is_behind; /* a port or a queue may have more waiting */
     struct batch onward, dropped;
 };
 
@@ -104,8 +106,8 @@ static void mark(struct rte_mbuf *mbuf, uint8_t dscp)
         packet_set_dscp(&packet, dscp);
 }
 
-static inline enum fate shape(struct worker *worker, struct rte_mbuf *mbuf, struct outcome outcome,
-                              struct turn *turn)
+AS_INLINE enum fate shape(struct worker *worker, struct rte_mbuf *mbuf, struct outcome outcome,
+                          struct turn *turn)
 {
     const struct box_config *config = &worker->regime->config;
     const struct zone_rules *rules = &config->rules->zones[outcome.zone];
@@ -136,7 +138,21 @@ static inline enum fate shape(struct worker *worker, struct rte_mbuf *mbuf, stru
     return put(&turn->dropped, mbuf, FATE_FULL);
 }
 
-/* Each of the three returns how many frames it handled. */
+AS_INLINE enum fate send_on(struct worker *worker, struct rte_mbuf *mbuf, struct outcome outcome,
+                            struct turn *turn)
+{
+    return outcome.queue == QUEUE_PASS ? put(&turn->onward, mbuf, FATE_SENT)
+                                       : shape(worker, mbuf, outcome, turn);
+}
+
+static void sample(struct worker *worker, struct rte_mbuf *mbuf, struct outcome outcome,
+                   enum fate fate)
+{
+    sampler_offer(&worker->orders->sampler, worker->regime,
+                  (struct sighting){frame_of(mbuf), outcome, fate, (uint8_t)worker->number});
+}
+
+/* Each of the four returns how many frames it handled. */
 
 static size_t take_from_outside(struct worker *worker, struct turn *turn)
 {
@@ -144,39 +160,64 @@ static size_t take_from_outside(struct worker *worker, struct turn *turn)
     struct frame frames[CHECK_BURST];
     struct outcome outcomes[CHECK_BURST];
     enum fate fates[CHECK_BURST];
-    struct sampler *sampler = &worker->orders->sampler;
     size_t count = rte_eth_rx_burst(worker->orders->outside, worker->number, mbufs, CHECK_BURST);
+    turn->is_behind = count >= LEAST_FULL_BURST;
     if (count == 0)
         return 0;
     for (size_t i = 0; i < count; i++)
         frames[i] = frame_of(mbufs[i]);
-    check_burst(&worker->checker, frames, count, clock_unix_ms(), outcomes);
+    uint64_t now_ms = clock_unix_ms();
+    check_burst(&worker->checker, frames, count, now_ms, outcomes);
 
     size_t unprotected = 0;
     for (size_t i = 0; i < count; i++) {
+        if (unlikely(outcomes[i].is_slow) &&
+            deferral_admit(&worker->deferral, &worker->checker, frames[i], mbufs[i], now_ms,
+                           &outcomes[i]))
+            continue;
         struct outcome outcome = outcomes[i];
         unprotected += outcome.queue == QUEUE_PASS;
         if (unlikely(outcome.note >= FIRST_CONTROL_NOTE) &&
             take_as_control(worker, mbufs[i], outcome.note, turn, &fates[i]))
             continue;
-        fates[i] = outcome.queue == QUEUE_PASS ? put(&turn->onward, mbufs[i], FATE_SENT)
-                                               : shape(worker, mbufs[i], outcome, turn);
+        fates[i] = send_on(worker, mbufs[i], outcome, turn);
     }
     bump(&worker->counters.received, count);
     bump(&worker->counters.unprotected, unprotected);
-    if (unlikely(sampler->is_on))
+    if (unlikely(worker->orders->sampler.is_on))
         for (size_t i = 0; i < count; i++)
-            sampler_offer(
-                sampler, worker->regime,
-                (struct sighting){frames[i], outcomes[i], fates[i], (uint8_t)worker->number});
+            if (!outcomes[i].is_slow)
+                sample(worker, mbufs[i], outcomes[i], fates[i]);
     finish(worker, turn);
     return count;
+}
+
+/* One check, during which the ports' rings fill by a few hundred frames at most. */
+static size_t take_from_deferral(struct worker *worker, struct turn *turn)
+{
+    if (likely(deferral_is_empty(&worker->deferral)) || turn->is_behind)
+        return 0;
+    struct outcome outcome;
+    struct budget budget = {worker->regime->config.signature_rate, turn->now_ns};
+    struct rte_mbuf *mbuf =
+        deferral_serve(&worker->deferral, &worker->checker, budget, clock_unix_ms(), &outcome);
+    atomic_store_explicit(&worker->counters.signature_checks, worker->deferral.checks,
+                          memory_order_relaxed);
+    if (!mbuf)
+        return 0;
+    bump(&worker->counters.unprotected, outcome.queue == QUEUE_PASS);
+    enum fate fate = send_on(worker, mbuf, outcome, turn);
+    if (unlikely(worker->orders->sampler.is_on))
+        sample(worker, mbuf, outcome, fate);
+    finish(worker, turn);
+    return 1;
 }
 
 static size_t take_from_queues(struct worker *worker, struct turn *turn)
 {
     struct parcel *parcels[CHECK_BURST];
     size_t count = scheduler_release(worker->post.scheduler, turn->now_ns, parcels, CHECK_BURST);
+    turn->is_behind |= count == CHECK_BURST;
     for (size_t i = 0; i < count; i++) {
         const struct parcel *parcel = parcels[i];
         put(parcel->expired ? &turn->dropped : &turn->onward, (struct rte_mbuf *)parcels[i] - 1,
@@ -193,10 +234,11 @@ static size_t take_from_queues(struct worker *worker, struct turn *turn)
     return count;
 }
 
-static size_t take_from_inside(struct worker *worker)
+static size_t take_from_inside(struct worker *worker, struct turn *turn)
 {
     struct batch back;
     back.count = rte_eth_rx_burst(worker->orders->inside, worker->number, back.mbufs, CHECK_BURST);
+    turn->is_behind |= back.count >= LEAST_FULL_BURST;
     bump(&worker->counters.returned, back.count);
     transmit(worker, worker->orders->outside, &back);
     return back.count;
@@ -214,7 +256,9 @@ static void change_over(struct worker *worker, struct regime *regime)
 
 static void nap(const struct worker *worker, uint64_t lull_ns)
 {
-    uint64_t ns = scheduler_is_empty(worker->post.scheduler) ? lull_ns / LULL_PER_NAP : 0;
+    bool is_empty =
+        scheduler_is_empty(worker->post.scheduler) && deferral_is_empty(&worker->deferral);
+    uint64_t ns = is_empty ? lull_ns / LULL_PER_NAP : 0;
     nanosleep(&(struct timespec){.tv_nsec = (long)as_min(SHORT_NAP_NS + ns, LONG_NAP_NS)}, NULL);
 }
 
@@ -231,7 +275,8 @@ void *worker_run(void *context)
         turn.now_ns = clock_read_ns(CLOCK_MONOTONIC);
         size_t handled = take_from_outside(worker, &turn);
         handled += take_from_queues(worker, &turn);
-        handled += take_from_inside(worker);
+        handled += take_from_inside(worker, &turn);
+        handled += take_from_deferral(worker, &turn);
         /* Pairs with the load in crew_settle(). */
         atomic_store_explicit(&worker->turns, value_of(&worker->turns) + 1, memory_order_release);
         idle = handled ? 0 : idle + 1;

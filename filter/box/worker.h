@@ -1,11 +1,12 @@
-/* The packet loop, on one queue of each port. From the outside port a frame is checked, then
- * dropped, queued or sent inside. From the inside port it goes straight out. */
+/* The packet loop, on one queue of each port. From the outside port a frame is checked, now or in a
+ * lull, then dropped, queued or sent inside. From the inside port it goes straight out. */
 #ifndef FILTER_BOX_WORKER_H
 #define FILTER_BOX_WORKER_H
 
 #include <pthread.h>
 
 #include "filter/box/sampler.h"
+#include "filter/core/deferral.h"
 
 enum {
     CONTROL_QUEUE = 256,
@@ -32,6 +33,7 @@ struct worker {
     struct regime *regime;
     struct post post;
     struct checker checker;
+    struct deferral deferral;
 
     /* Control traffic, which goes first, and waits if the port has no room. */
     struct rte_mbuf *control[CONTROL_QUEUE];

@@ -57,14 +57,12 @@ static void convict(struct audit *audit, struct suspect suspect, uint64_t now_ms
 }
 
 /* Returns whether the account now proves a lie. */
-static bool charge(struct account *account, const struct as_trailer *trailer)
+static bool charge(struct account *account, const struct as_digest *digest, uint32_t size)
 {
-    const struct as_digest *digest = &trailer->stamp.digest;
-    uint16_t payload_size = as_get16(&trailer->tail.length);
     account->packets++;
-    account->bytes += payload_size + AS_HEADER_ALLOWANCE;
-    if (payload_size > account->largest)
-        account->largest = payload_size;
+    account->bytes += size;
+    if (size - AS_HEADER_ALLOWANCE > account->largest)
+        account->largest = (uint16_t)(size - AS_HEADER_ALLOWANCE);
     if (digest->packets > account->claimed_packets)
         account->claimed_packets = digest->packets;
     if (digest->bytes > account->claimed_bytes)
@@ -76,13 +74,13 @@ static bool charge(struct account *account, const struct as_trailer *trailer)
 }
 
 void audit_count(struct audit *audit, struct suspect suspect, uint8_t class,
-                 const struct as_trailer *trailer, uint64_t now_ms)
+                 const struct as_digest *digest, uint32_t size, uint64_t now_ms)
 {
     uint64_t who = audit_hash(audit, suspect) ^ class;
     size_t set = who >> (64 - AUDIT_SETS_LOG2);
     if (atomic_exchange_explicit(&audit->in_use[set], true, memory_order_acquire))
         return;
-    bool lies = charge(find(audit->sets[set], who, now_ms), trailer);
+    bool lies = charge(find(audit->sets[set], who, now_ms), digest, size);
     atomic_store_explicit(&audit->in_use[set], false, memory_order_release); /* for the exchange */
     if (lies)
         convict(audit, suspect, now_ms);

@@ -52,10 +52,10 @@ struct audit {
 /* free() frees it. */
 struct audit *audit_new(void);
 
-/* Counts a sampled packet that earned a place in `class`. Each class has its own account, or else
- * one packet with a high digest would excuse all those with a low one. */
+/* Counts a sampled packet that earned a place in `class`; `size` is its as_charge(). Each class has
+ * its own account, or else one packet with a high digest would excuse all those with a low one. */
 void audit_count(struct audit *audit, struct suspect suspect, uint8_t class,
-                 const struct as_trailer *trailer, uint64_t now_ms);
+                 const struct as_digest *digest, uint32_t size, uint64_t now_ms);
 
 AS_INLINE uint64_t audit_hash(const struct audit *audit, struct suspect suspect)
 {

@@ -1,9 +1,7 @@
 #include "filter/core/check.h"
 
-#include <string.h>
-
 #include "filter/core/peering.h"
-#include "filter/core/replay_record.h"
+#include "filter/core/steps.h"
 
 /* The choice is made before ThreadSanitizer has started, which it does not survive. */
 #if defined __x86_64__ && !defined __SANITIZE_THREAD__
@@ -11,8 +9,6 @@
 #else
 #define WITH_AVX2_TOO
 #endif
-
-#define RARELY(condition) __builtin_expect(!!(condition), 0)
 
 enum {
     CACHE_LINE = 64,
@@ -32,18 +28,9 @@ struct candidates {
     size_t count;
 };
 
-/* The clock, in the forms that a packet is compared with. */
-struct window {
-    uint64_t first_ms;
-    int64_t span_ms; /* below 0 while the filter is starting */
-    uint64_t now_seconds;
-};
-
-static struct window window_at(const struct checker *checker, uint64_t now_ms)
+AS_INLINE const struct as_claim *claim_of(const struct candidate *candidate)
 {
-    uint64_t first_ms = now_ms - as_min(now_ms, AS_WINDOW_MS);
-    first_ms = first_ms > checker->earliest_ms ? first_ms : checker->earliest_ms;
-    return (struct window){first_ms, (int64_t)(now_ms + AS_WINDOW_MS - first_ms), now_ms / 1000};
+    return (const struct as_claim *)candidate->trailer;
 }
 
 AS_INLINE bool is_to(const struct packet *packet, const struct endpoint *endpoint)
@@ -75,10 +62,18 @@ AS_INLINE struct outcome outcome_of_plain(const struct rules *rules, const struc
                                           uint16_t prefix, enum note note)
 {
     if (prefix == ROUTE_NONE)
-        return (struct outcome){AS_UNPROTECTED, QUEUE_PASS, note, ROUTE_NONE, ROUTE_NONE};
+        return (struct outcome){AS_UNPROTECTED, QUEUE_PASS, note, false, ROUTE_NONE, ROUTE_NONE};
     const struct prefix_rules *found = &rules->prefixes[prefix];
-    return (struct outcome){AS_LEGACY, queue_of_plain(found->site, packet, note), note, found->zone,
-                            prefix};
+    return (struct outcome){
+        AS_LEGACY, queue_of_plain(found->site, packet, note), note, false, found->zone, prefix};
+}
+
+AS_INLINE struct outcome outcome_of_slow(const struct rules *rules, uint16_t prefix)
+{
+    const struct prefix_rules *found = &rules->prefixes[prefix];
+    return (struct outcome){AS_OVERLOAD, found->site->queue_of_verdict[AS_OVERLOAD],
+                            NOTE_NONE,   true,
+                            found->zone, prefix};
 }
 
 /* as_mac_header_fill(), in two stores. */
@@ -94,51 +89,23 @@ AS_INLINE void fill_header(struct as_mac_header *header, const struct packet *pa
                                   AS_SCHEME_SYMMETRIC);
 }
 
-AS_INLINE void refuse(struct outcome *outcome, const struct site_rules *site,
-                      enum as_verdict verdict)
-{
-    outcome->verdict = verdict;
-    outcome->queue = site->queue_of_verdict[verdict];
-    outcome->note = NOTE_NONE;
-}
-
-/* Takes the digest at its word, while the trailer is at hand. A later refusal undoes this. */
-AS_INLINE void classify(struct outcome *outcome, const struct site_rules *site,
-                        const struct as_trailer *trailer)
-{
-    outcome->queue = rules_classify(site, trailer);
-    if (RARELY(trailer->stamp.digest.destinations > site->most_destinations)) {
-        outcome->queue = site->spreaders_queue;
-        outcome->note = NOTE_SPREADER;
-    }
-    if (RARELY(site->queue_of_verdict[AS_VALID] == QUEUE_DROP))
-        outcome->queue = QUEUE_DROP;
-}
-
 /* The checks that need no cryptography. A packet that passes them becomes candidate `n`. */
 AS_INLINE enum as_verdict screen(struct window window, const struct site_rules *site,
                                  struct candidates *candidates, size_t n)
 {
-    const struct as_trailer *trailer = candidates->list[n].trailer;
+    struct candidate *candidate = &candidates->list[n];
+    const struct as_trailer *trailer = candidate->trailer;
+    const struct as_claim *claim = claim_of(candidate);
     const struct mac_key *key = rules_find_key(site, as_get16(&trailer->token.key_id));
-    uint32_t offset_ms = as_get32(&trailer->stamp.time) - (uint32_t)window.first_ms;
     if (RARELY(!key))
         return AS_UNKNOWN_KEY;
-    if (RARELY(as_get32(&trailer->token.expiry) <= window.now_seconds))
-        return AS_EXPIRED;
-    if (RARELY(offset_ms > window.span_ms))
-        return AS_STALE;
-    candidates->list[n].age =
-        (uint32_t)(window.first_ms % GENERATION_MS + offset_ms) / GENERATION_MS;
-    classify(candidates->list[n].outcome, site, trailer);
+    enum as_verdict verdict = judge_times(window, claim, &candidate->age);
+    if (RARELY(verdict != AS_VALID))
+        return verdict;
+    classify(candidate->outcome, site, claim); /* while the trailer is at hand */
     mac_set_job(&candidates->jobs, n, key,
                 (const uint8_t *)trailer - as_get16(&trailer->tail.length), trailer);
-
-    /* The replay hash takes the sender, the time and the nonce, which lie together. */
-    uint64_t __attribute__((vector_size(MAC_BLOCK))) input, salt = {site->salt, 0};
-    memcpy(&input, &trailer->token.sender, sizeof input);
-    input ^= salt;
-    memcpy(&candidates->hashes[n], &input, sizeof input);
+    replay_input(&candidates->hashes[n], site, claim);
     return AS_VALID;
 }
 
@@ -151,7 +118,8 @@ AS_INLINE void prefetch_frame(struct frame frame)
     __builtin_prefetch(frame.data + frame.size - 1);
 }
 
-/* True if the frame is annotated and for a protected prefix. It is then candidate `n`. */
+/* True if the frame has a symmetric trailer and is for a protected prefix. It is then candidate
+ * `n`. */
 AS_INLINE bool sort_frame(const struct rules *rules, enum link_type link, struct frame frame,
                           struct outcome *outcome, struct candidates *candidates, size_t n)
 {
@@ -161,12 +129,12 @@ AS_INLINE bool sort_frame(const struct rules *rules, enum link_type link, struct
             outcome_of_plain(rules, &packet, rules->catch_all, peering_link_note(link, frame));
         return false;
     }
-    uint16_t prefix =
-        routes_find_bytes(&rules->routes, packet.version == 4, packet_destination_bytes(&packet));
-    prefix = prefix == ROUTE_NONE ? rules->catch_all : prefix;
+    uint16_t prefix = rules_route(rules, &packet);
     const struct as_trailer *trailer = prefix == ROUTE_NONE ? NULL : packet_trailer(&packet);
     if (!trailer) {
-        *outcome = outcome_of_plain(rules, &packet, prefix, peering_note(rules, &packet));
+        *outcome = prefix != ROUTE_NONE && RARELY(packet_scheme(&packet))
+                       ? outcome_of_slow(rules, prefix)
+                       : outcome_of_plain(rules, &packet, prefix, peering_note(rules, &packet));
         return false;
     }
     struct prefix_rules found = rules->prefixes[prefix];
@@ -229,17 +197,6 @@ struct sitting {
     struct replay_quotas quotas;
 };
 
-/* The replay memory leaves the top of this word unused. */
-AS_INLINE bool is_sampled(hash_words hash)
-{
-    return hash[0] <= UINT32_MAX / AUDIT_ONE_IN;
-}
-
-AS_INLINE struct suspect suspect_of(const struct candidate *candidate)
-{
-    return (struct suspect){as_get64(&candidate->trailer->token.sender), candidate->site->salt};
-}
-
 /* Gives the verdicts that need the tag and the replay memory. */
 AS_INLINE void judge_each(struct checker *checker, const struct sitting *sitting,
                           const struct candidates *restrict candidates, bool is_shared)
@@ -283,20 +240,18 @@ static void audit_burst(struct audit *audit, const struct candidates *candidates
 {
     for (; samples; samples &= samples - 1) {
         const struct candidate *candidate = &candidates->list[__builtin_ctzll(samples)];
-        enum queue class = rules_classify(candidate->site, candidate->trailer);
-        if (candidate->outcome->verdict == AS_VALID && class < QUEUE_LEGACY)
-            audit_count(audit, suspect_of(candidate), class, candidate->trailer, now_ms);
+        if (candidate->outcome->verdict == AS_VALID)
+            audit_packet(audit, candidate->site, claim_of(candidate),
+                         as_charge(AS_SCHEME_SYMMETRIC, as_get16(&candidate->trailer->tail.length)),
+                         now_ms);
     }
     if (atomic_load_explicit(&audit->last_ms, memory_order_relaxed) <= now_ms)
         return;
     for (size_t i = 0; i < candidates->count; i++) {
         const struct candidate *candidate = &candidates->list[i];
-        struct outcome *outcome = candidate->outcome;
-        if (outcome->verdict != AS_VALID || !audit_holds(audit, suspect_of(candidate), now_ms))
-            continue;
-        if (outcome->queue < candidate->site->unproven_queue) /* the worse of the two */
-            outcome->queue = candidate->site->unproven_queue;
-        outcome->note = NOTE_CHEAT;
+        if (candidate->outcome->verdict == AS_VALID)
+            demote_if_cheat(audit, candidate->site, claim_of(candidate), now_ms,
+                            candidate->outcome);
     }
 }
 
@@ -326,8 +281,10 @@ void check_burst(struct checker *checker, const struct frame *frames, size_t cou
             replay_locate(layout, sitting.generations[candidates.list[i].age], hash);
         samples = samples * 2 + is_sampled(hash);
     }
-    for (uint64_t left = samples; left; left &= left - 1)
-        audit_prefetch(checker->audit, suspect_of(&candidates.list[__builtin_ctzll(left)]));
+    for (uint64_t left = samples; left; left &= left - 1) {
+        const struct candidate *sample = &candidates.list[__builtin_ctzll(left)];
+        audit_prefetch(checker->audit, suspect_of(sample->site, claim_of(sample)));
+    }
     mac->engine->tag(mac, &candidates.jobs, candidates.count, candidates.tags);
     judge(checker, &sitting, &candidates);
     audit_burst(checker->audit, &candidates, samples, now_ms);

@@ -18,6 +18,7 @@ struct checker {
     struct replay *replay; /* all the workers have the same, and the same audit */
     struct audit *audit;
     struct mac mac;
+    struct scheme_memories memories; /* only for check_slowly() */
     enum link_type link;
     /* Earlier times are stale. A live filter that does not know what it passed before a restart
      * sets this to its start plus the window. */
@@ -26,14 +27,20 @@ struct checker {
 };
 
 struct outcome {
-    uint8_t verdict;       /* enum as_verdict */
-    uint8_t queue;         /* enum queue */
-    uint8_t note;          /* enum note */
+    uint8_t verdict; /* enum as_verdict */
+    uint8_t queue;   /* enum queue */
+    uint8_t note;    /* enum note */
+    /* It has a trailer of a scheme that costs far more, and is `overload` unless the caller can
+     * afford check_slowly(). */
+    bool is_slow;
     uint16_t zone, prefix; /* ROUTE_NONE if unprotected */
 };
 
 /* Takes at most CHECK_BURST frames. `now_ms` is Unix time. */
 void check_burst(struct checker *checker, const struct frame *frames, size_t count, uint64_t now_ms,
                  struct outcome *outcomes);
+
+/* The whole check of such a frame, whatever it costs. deferral.h does it within a budget. */
+struct outcome check_slowly(struct checker *checker, struct frame frame, uint64_t now_ms);
 
 #endif

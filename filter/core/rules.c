@@ -149,7 +149,10 @@ struct rules *rules_build(const struct site_source *sources, size_t count, struc
         site->policy = sources[i].policy;
         site->salt = salt_for(site->policy);
         site->bucket = (uint8_t)i;
-        compile_keys(site, &sources[i].keyring);
+        site->schemes = policy_schemes(site->policy, AS_MODULE_TRAFFIC).all;
+        /* Or keys that a filter was once given would let it go on making tokens. */
+        compile_keys(site, site->schemes >> AS_SCHEME_SYMMETRIC & 1 ? &sources[i].keyring
+                                                                    : &(struct keyring){0});
         compile_revocations(site, site->policy);
         compile_queues(site, site->policy);
     }

@@ -4,9 +4,10 @@
 
 #include "filter/core/note.h"
 #include "filter/mac/mac.h"
+#include "lib/packet/parse.h"
 #include "lib/policy/policy.h"
 #include "lib/policy/routes.h"
-#include "lib/token/keyring.h"
+#include "lib/scheme/scheme.h"
 
 struct site_rules {
     const struct policy *policy;
@@ -31,7 +32,8 @@ struct site_rules {
     /* Goes into the replay hash, so that one site's verifier cannot use up the nonces of another
      * site's senders. It is secret, and stays the same from one set of rules to the next. */
     uint64_t salt;
-    uint8_t bucket; /* for its share of the replay memory */
+    uint16_t schemes; /* that it takes, a bit each */
+    uint8_t bucket;   /* for its share of the replay memory */
 
     uint8_t most_destinations, spreaders_queue;
     uint8_t unproven_queue; /* for a packet whose digest cannot be believed */
@@ -66,12 +68,7 @@ struct rules {
     size_t site_count;
 };
 
-struct site_source {
-    struct policy *policy; /* must outlive the rules */
-    struct keyring keyring;
-};
-
-/* NULL on failure. */
+/* The policies must outlive the rules. NULL on failure. */
 struct rules *rules_build(const struct site_source *sources, size_t count, struct error *error);
 /* Whose BFD and BGP is control traffic. */
 bool rules_set_peers(struct rules *rules, const struct prefix_list *peers, struct error *error);
@@ -82,6 +79,14 @@ AS_INLINE const struct as_prefix *rules_prefix(const struct rules *rules, size_t
 {
     const struct zone_rules *zone = &rules->zones[rules->prefixes[number].zone];
     return &zone->zone->prefixes.items[number - zone->first_prefix];
+}
+
+/* The number of the packet's prefix, or ROUTE_NONE. */
+AS_INLINE uint16_t rules_route(const struct rules *rules, const struct packet *packet)
+{
+    uint16_t prefix =
+        routes_find_bytes(&rules->routes, packet->version == 4, packet_destination_bytes(packet));
+    return prefix == ROUTE_NONE ? rules->catch_all : prefix;
 }
 
 AS_INLINE const struct mac_key *rules_find_key(const struct site_rules *site, uint16_t id)
@@ -105,13 +110,13 @@ AS_INLINE bool rules_revoke(const struct site_rules *site, uint64_t sender)
 }
 
 /* The first class that admits an authentic trailer, or else the legacy queue. */
-AS_INLINE enum queue rules_classify(const struct site_rules *site, const struct as_trailer *trailer)
+AS_INLINE enum queue rules_classify(const struct site_rules *site, const struct as_claim *claim)
 {
-    const struct as_digest *digest = &trailer->stamp.digest;
-    unsigned classes = site->by_tier[trailer->token.tier & AS_TIER_MASK] &
+    const struct as_digest *digest = &claim->stamp.digest;
+    unsigned classes = site->by_tier[claim->token.tier & AS_TIER_MASK] &
                        site->by_packets[digest->packets] & site->by_bytes[digest->bytes] &
                        site->by_destinations[digest->destinations];
-    if (trailer->token.module != AS_MODULE_TRAFFIC)
+    if (claim->token.module != AS_MODULE_TRAFFIC)
         classes = 0;
     return (enum queue)__builtin_ctz(classes | 1U << QUEUE_LEGACY);
 }

@@ -17,7 +17,7 @@ enum {
 
 struct options {
     struct gen gen;
-    char keys[PATH_MAX];
+    char keys[PATH_MAX], policy[PATH_MAX];
     uint64_t port, claim, destinations;
 };
 
@@ -50,7 +50,8 @@ static bool value_payload(const char *text, void *field, struct error *error)
 
 #define AT(field) offsetof(struct options, field)
 static const struct setting settings[] = {
-    {"keys", value_text, AT(keys), REQUIRED, "FILE", "the site's verifier keys; it uses the last"},
+    {"keys", value_text, AT(keys), 0, "FILE", "the site's verifier keys; it uses the last"},
+    {"policy", value_text, AT(policy), 0, "FILE", "the site's, for bad-signature"},
     {"target", value_prefix, AT(gen.recipe.target), REQUIRED, "PREFIX",
      "an address, or any in a prefix"},
     {"count", value_count, AT(gen.count), REQUIRED, "N", "how many packets"},
@@ -59,7 +60,7 @@ static const struct setting settings[] = {
      "send on an interface, PCI address or DPDK device"},
     {"sink", value_text, AT(gen.sink), 0, "PORT", "count and time what arrives at this one"},
     {"mix", value_part, AT(gen.recipe.parts), LIST, "KIND=PARTS",
-     "of valid, forged, replayed and legacy; a list (valid)"},
+     "of valid, forged, replayed, legacy and bad-signature; a list (valid)"},
     {"payload", value_payload, AT(gen.recipe.payload_size), 0, "BYTES", "or imix (64)"},
     {"rate", value_count, AT(gen.rate), 0, "N", "packets a second (as fast as it can)"},
     {"for", value_duration, AT(gen.limit_ms), 0, "TIME",
@@ -106,18 +107,46 @@ static bool check(const struct options *options, struct error *error)
            fail(error, "--source and --target must be of one IP version");
 }
 
+static bool load_key(struct options *options, struct error *error)
+{
+    struct recipe *recipe = &options->gen.recipe;
+    const uint64_t *parts = recipe->parts;
+    struct keyring keyring;
+    if (!options->keys[0])
+        return (parts[WORKLOAD_BAD_SIGNATURE] && !parts[WORKLOAD_VALID] &&
+                !parts[WORKLOAD_FORGED] && !parts[WORKLOAD_REPLAYED]) ||
+               fail(error, "--keys is required");
+    if (!keyring_load(&keyring, options->keys, error))
+        return false;
+    recipe->key = keyring.keys[keyring.count - 1];
+    keyring_free(&keyring);
+    return true;
+}
+
+/* A filter spends nothing on a token that names no verifier of the site's. */
+static bool load_signer(struct options *options, struct error *error)
+{
+    if (!options->gen.recipe.parts[WORKLOAD_BAD_SIGNATURE])
+        return true;
+    if (!options->policy[0])
+        return fail(error, "bad-signature needs --policy, to name one of the site's verifiers");
+    struct policy *policy = policy_load_unverified(options->policy, error);
+    bool ok =
+        policy && (policy->verifier_count || fail(error, "%s has no verifier", options->policy));
+    options->gen.recipe.signer_id = ok ? policy->verifiers[0].signer_id : 0;
+    policy_free(policy);
+    return ok;
+}
+
 static bool complete(struct options *options, struct error *error)
 {
     struct gen *gen = &options->gen;
     struct recipe *recipe = &gen->recipe;
-    struct keyring keyring;
     if (recipe->source.length == 0)
         prefix_parse(as_address_is_ipv4(&recipe->target.address) ? "198.18.0.0/15" : "2001:2::/48",
                      &recipe->source, error);
-    if (!check(options, error) || !keyring_load(&keyring, options->keys, error))
+    if (!check(options, error) || !load_key(options, error) || !load_signer(options, error))
         return false;
-    recipe->key = keyring.keys[keyring.count - 1];
-    keyring_free(&keyring);
     random_fill(&recipe->first_sender, sizeof recipe->first_sender);
     recipe->port = (uint16_t)options->port;
 

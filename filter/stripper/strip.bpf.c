@@ -4,7 +4,6 @@
 #include "lib/bpf/packet.bpf.h"
 
 enum {
-    TRAILER_SIZE = sizeof(struct as_trailer),
     MAX_VLAN_TAGS = 2,
 };
 
@@ -81,28 +80,45 @@ AS_INLINE bool read_ip_from_xdp(struct xdp_md *xdp, struct ip_header *ip)
     return false;
 }
 
-/* False if the packet is not annotated. Otherwise `sum` is the trailer's part of the checksum. */
-AS_INLINE bool find_trailer(struct xdp_md *xdp, const struct ip_header *ip, uint32_t header_size,
-                            uint32_t *sum)
+struct trailer {
+    uint32_t size; /* 0 if the packet is not annotated */
+    uint32_t sum;  /* its part of the checksum */
+};
+
+/* With a constant size, which the kernel's verifier needs. */
+AS_INLINE struct trailer sum_trailer(struct xdp_md *xdp, const struct ip_header *ip, uint32_t size)
 {
-    struct as_trailer trailer;
-    uint32_t at = ip->transport_size - TRAILER_SIZE;
-    if (!ip->simple || ip->transport_size < header_size + TRAILER_SIZE ||
-        load(xdp, ip->transport_at + at, &trailer, sizeof trailer) ||
-        !as_tail_matches(&trailer.tail, ip->transport_size - header_size))
-        return false;
-    *sum = as_checksum_sum(&trailer, sizeof trailer, at);
-    return true;
+    uint8_t bytes[AS_MAX_TRAILER];
+    uint32_t at = ip->transport_size - size;
+    if (load(xdp, ip->transport_at + at, bytes, size))
+        return (struct trailer){0};
+    return (struct trailer){size, as_checksum_sum(bytes, size, at)};
+}
+
+#define SUM_IF_OF_SCHEME(symbol, number, name, credential, proof)       \
+    if (as_tail_is_of(number, &tail, ip->transport_size - header_size)) \
+        return sum_trailer(xdp, ip, as_trailer_size(number));
+
+AS_INLINE struct trailer find_trailer(struct xdp_md *xdp, const struct ip_header *ip,
+                                      uint32_t header_size)
+{
+    struct as_tail tail;
+    if (ip->simple && ip->transport_size >= header_size + sizeof tail &&
+        !load(xdp, ip->transport_at + ip->transport_size - sizeof tail, &tail, sizeof tail)) {
+        AS_SCHEMES(SUM_IF_OF_SCHEME)
+    }
+    return (struct trailer){0};
 }
 
 /* Writes back the transport header, mends the IP header and cuts the frame. Half done, that would
  * be a corrupt packet, so any failure drops it. */
-AS_INLINE int cut(struct xdp_md *xdp, struct ip_header *ip, void *header, uint32_t header_size)
+AS_INLINE int cut(struct xdp_md *xdp, struct ip_header *ip, struct trailer trailer, void *header,
+                  uint32_t header_size)
 {
-    uint32_t size = ip->transport_size - TRAILER_SIZE;
+    uint32_t size = ip->transport_size - trailer.size;
     if (ip->is_ipv4) {
         as_put16(&ip->ipv4.length, sizeof ip->ipv4 + size);
-        as_checksum_update(&ip->ipv4.checksum, TRAILER_SIZE, 0);
+        as_checksum_update(&ip->ipv4.checksum, trailer.size, 0);
     } else {
         as_put16(&ip->ipv6.length, size);
     }
@@ -149,15 +165,16 @@ AS_INLINE int strip_tcp(struct xdp_md *xdp, struct ip_header *ip)
     struct as_tcp tcp;
     if (load(xdp, ip->transport_at, &tcp, sizeof tcp))
         return XDP_PASS;
-    uint32_t header_size = as_tcp_header_size(&tcp), sum = 0;
+    uint32_t header_size = as_tcp_header_size(&tcp);
     uint32_t mark_at = find_mark(xdp, ip, header_size);
-    bool annotated = find_trailer(xdp, ip, header_size, &sum), syn = tcp.flags & AS_TCP_SYN;
+    struct trailer trailer = find_trailer(xdp, ip, header_size);
+    bool syn = tcp.flags & AS_TCP_SYN;
     if (!mark_at) {
-        if (annotated)
+        if (trailer.size)
             count(COUNT_LOOK_ALIKES, false);
         return XDP_PASS;
     }
-    if (!annotated) { /* it holds a trailer's bytes somewhere; the agent will try it plain */
+    if (!trailer.size) { /* it holds a trailer's bytes somewhere; the agent will try it plain */
         count(COUNT_MANGLED, false);
         return XDP_DROP;
     }
@@ -170,27 +187,27 @@ AS_INLINE int strip_tcp(struct xdp_md *xdp, struct ip_header *ip)
     if (bpf_xdp_store_bytes(xdp, ip->transport_at + mark_at, blank, sizeof blank))
         return XDP_DROP;
     as_checksum_update(&tcp.checksum,
-                       sum + TRAILER_SIZE + as_checksum_sum(&mark, sizeof mark, mark_at),
+                       trailer.sum + trailer.size + as_checksum_sum(&mark, sizeof mark, mark_at),
                        as_checksum_sum(blank, sizeof blank, 0));
     count(COUNT_TCP, !syn);
-    return cut(xdp, ip, &tcp, sizeof tcp);
+    return cut(xdp, ip, trailer, &tcp, sizeof tcp);
 }
 
 AS_INLINE int strip_udp(struct xdp_md *xdp, struct ip_header *ip)
 {
     struct as_udp udp;
-    uint32_t sum;
-    if (!find_trailer(xdp, ip, sizeof udp, &sum) || load(xdp, ip->transport_at, &udp, sizeof udp) ||
+    struct trailer trailer = find_trailer(xdp, ip, sizeof udp);
+    if (!trailer.size || load(xdp, ip->transport_at, &udp, sizeof udp) ||
         as_get16(&udp.length) != ip->transport_size)
         return XDP_PASS;
     const struct as_services *services = services_at(&ip->destination);
     if (!services || !as_ports_contain(&services->udp, as_get16(&udp.destination)))
         return XDP_PASS;
-    as_put16(&udp.length, ip->transport_size - TRAILER_SIZE);
+    as_put16(&udp.length, ip->transport_size - trailer.size);
     /* The length is in the header, and in the pseudo-header. */
-    as_udp_checksum_update(&udp.checksum, sum + 2 * TRAILER_SIZE, 0);
+    as_udp_checksum_update(&udp.checksum, trailer.sum + 2 * trailer.size, 0);
     count(COUNT_UDP, true);
-    return cut(xdp, ip, &udp, sizeof udp);
+    return cut(xdp, ip, trailer, &udp, sizeof udp);
 }
 
 AS_INLINE int strip_echo(struct xdp_md *xdp, struct ip_header *ip)
@@ -199,21 +216,20 @@ AS_INLINE int strip_echo(struct xdp_md *xdp, struct ip_header *ip)
         struct as_icmp icmp;
         struct as_probe probe;
     } echo;
-    uint32_t sum;
-    if (!find_trailer(xdp, ip, sizeof echo.icmp, &sum) ||
-        load(xdp, ip->transport_at, &echo, sizeof echo) ||
+    struct trailer trailer = find_trailer(xdp, ip, sizeof echo.icmp);
+    if (!trailer.size || load(xdp, ip->transport_at, &echo, sizeof echo) ||
         !as_icmp_is_echo(ip->protocol, &echo.icmp))
         return XDP_PASS;
     const struct as_services *services = services_at(&ip->destination);
-    bool is_probe = ip->transport_size == sizeof echo + TRAILER_SIZE &&
+    bool is_probe = ip->transport_size == sizeof echo + trailer.size &&
                     as_get64(&echo.probe.magic) == AS_PROBE_MAGIC;
     if (!services || (!is_probe && !services->ping))
         return XDP_PASS;
 
-    as_checksum_update(&echo.icmp.checksum, sum + (ip->is_ipv4 ? 0 : TRAILER_SIZE), 0);
+    as_checksum_update(&echo.icmp.checksum, trailer.sum + (ip->is_ipv4 ? 0 : trailer.size), 0);
     if (!is_probe) {
         count(COUNT_PING, true);
-        return cut(xdp, ip, &echo.icmp, sizeof echo.icmp);
+        return cut(xdp, ip, trailer, &echo.icmp, sizeof echo.icmp);
     }
     if (!is_draining() && echo.probe.version == AS_TRAILER_VERSION &&
         as_services_contain(services, echo.probe.protocol, as_get16(&echo.probe.port))) {
@@ -221,7 +237,7 @@ AS_INLINE int strip_echo(struct xdp_md *xdp, struct ip_header *ip)
         as_put16(&echo.probe.schemes, AS_KNOWN_SCHEMES);
         count(COUNT_PROBES, true);
     }
-    return cut(xdp, ip, &echo, sizeof echo);
+    return cut(xdp, ip, trailer, &echo, sizeof echo);
 }
 
 SEC("xdp.frags")

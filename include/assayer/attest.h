@@ -26,18 +26,6 @@ enum {
     AS_PCR_COUNT = 24,
 };
 
-struct as_hash {
-    uint8_t bytes[32]; /* SHA-256 */
-};
-
-struct as_public_key {
-    uint8_t bytes[65]; /* an uncompressed P-256 point */
-};
-
-struct as_signature {
-    uint8_t bytes[64]; /* ECDSA with SHA-256: r, then s */
-};
-
 /* The owner's word for a verifier, in a form that the module can check with no parser. */
 struct as_voucher {
     struct as_vouched {
@@ -74,7 +62,8 @@ enum as_attest_type {
     AS_GRANT = 4,
     AS_REFUSAL = 5,
     AS_POLICY_REQUEST = 6,
-    AS_POLICY = 7, /* the header, then the signed text, or none if the asker has it */
+    AS_POLICY = 7,             /* the header, then the signed text, or none if the asker has it */
+    AS_GRANT_OF_SCHEME = 0x80, /* plus its number, for any but the symmetric one */
 };
 
 struct as_attest_header {
@@ -96,7 +85,17 @@ struct as_challenge {
     as_be32 pcrs; /* for the process tier; bit N: quote PCR N of the policy's bank */
 };
 
-/* The evidence follows, sealed with the agent's key: the tier that it asks for (1 byte), then
+/* The token that a request asks for. For the traffic module in the symmetric scheme it is the tier
+ * alone; otherwise that has AS_WISH_IS_WHOLE set, and the rest follows. */
+struct as_wish {
+    uint8_t tier, module, scheme;
+};
+
+enum {
+    AS_WISH_IS_WHOLE = 0x80,
+};
+
+/* The evidence follows, sealed with the agent's key: a struct as_wish, then
  * these, each after a 16-bit length: AK certificate, TPMS_ATTEST, TPMT_SIGNATURE, PCR values, and
  * if the policy asks for Secure Boot, an event log of PCR 7. */
 struct as_request {
@@ -107,6 +106,7 @@ struct as_request {
     struct as_seal seal;
 };
 
+/* The symmetric scheme's. Another's has its own credential in place of the key. */
 struct as_grant {
     struct as_attest_header header;
     struct as_seal seal;
@@ -115,6 +115,10 @@ struct as_grant {
         uint8_t sender_key[AS_KEY_SIZE];
         as_be64 time; /* Unix milliseconds */
     } granted;        /* sealed with the module's key */
+};
+
+enum {
+    AS_MAX_GRANT = sizeof(struct as_grant) - AS_KEY_SIZE + AS_MAX_CREDENTIAL,
 };
 
 /* The reason follows as text, sealed with the agent's key. */
@@ -157,6 +161,26 @@ AS_INLINE uint8_t as_attest_type_of(const void *datagram, size_t size)
         header->version != AS_ATTEST_VERSION)
         return 0;
     return header->type;
+}
+
+AS_INLINE uint8_t as_grant_type(uint8_t scheme)
+{
+    return scheme == AS_SCHEME_SYMMETRIC ? AS_GRANT : AS_GRANT_OF_SCHEME + scheme;
+}
+
+AS_INLINE size_t as_grant_size(uint8_t scheme)
+{
+    return sizeof(struct as_grant) - AS_KEY_SIZE + as_credential_size(scheme);
+}
+
+/* AS_SCHEME_NONE unless the message has the type and the size of some scheme's grant. */
+AS_INLINE uint8_t as_grant_scheme(const void *message, size_t size)
+{
+    for (uint8_t scheme = 1; scheme < AS_SCHEME_COUNT; scheme++)
+        if (as_attest_type_of(message, size) == as_grant_type(scheme) &&
+            size == as_grant_size(scheme))
+            return scheme;
+    return AS_SCHEME_NONE;
 }
 
 #endif

@@ -8,7 +8,6 @@
 
 enum {
     AS_EXPERIMENT_ID = 0x4153, /* "AS", in the shared experimental option of RFC 6994 */
-    AS_KNOWN_SCHEMES = 1 << AS_SCHEME_SYMMETRIC,
     AS_PROBE_TRUST_MS = 30000, /* how long an agent goes by an answer to a probe */
 };
 
@@ -45,6 +44,12 @@ AS_ASSERT_SIZE(struct as_confirmation, 8);
 AS_ASSERT_SIZE(struct as_probe, 30);
 
 /* What annotation adds to a TCP segment. */
+AS_INLINE uint32_t as_tcp_overhead(uint8_t scheme)
+{
+    return sizeof(struct as_mark) + as_trailer_size(scheme);
+}
+
+/* The same in the symmetric scheme. */
 #define AS_TCP_OVERHEAD (sizeof(struct as_mark) + sizeof(struct as_trailer))
 
 /* The start of an option of ours that is `size` bytes long. */

@@ -3,14 +3,19 @@
 #ifndef ASSAYER_LABELS_H
 #define ASSAYER_LABELS_H
 
+#define AS_LABEL_ANNOTATION  "assayer annotation 1"
 #define AS_LABEL_APPLICATION "assayer application 1"
 #define AS_LABEL_BINDING     "assayer binding 1"
 #define AS_LABEL_CERTIFICATE "assayer certificate 1"
+#define AS_LABEL_CONTENT     "assayer content 1"
 #define AS_LABEL_COOKIE      "assayer cookie 1"
 #define AS_LABEL_INVITATION  "assayer invitation 1"
+#define AS_LABEL_MAIL        "assayer mail 1"
 #define AS_LABEL_PARCEL      "assayer parcel 1"
 #define AS_LABEL_POLICY      "assayer policy 1"
+#define AS_LABEL_RECIPIENT   "assayer recipient 1"
 #define AS_LABEL_SESSION     "assayer session 1"
+#define AS_LABEL_TOKEN       "assayer token 1"
 #define AS_LABEL_VOUCHER     "assayer voucher 1"
 
 #endif

@@ -2,15 +2,13 @@
 #ifndef ASSAYER_TRAILER_H
 #define ASSAYER_TRAILER_H
 
-#include <assayer/bytes.h>
+#include <assayer/limits.h>
+#include <assayer/scheme.h>
 
 enum {
     AS_TRAILER_VERSION = 1,
-    AS_SCHEME_SYMMETRIC = 1,
     AS_MODULE_TRAFFIC = 1,
     AS_MODULE_MAIL = 2,
-    AS_KEY_SIZE = 16,
-    AS_TAG_SIZE = 8,
 };
 
 enum as_tier {
@@ -19,7 +17,7 @@ enum as_tier {
     AS_TIER_MASK = 3, /* the other bits of the byte are flags */
 };
 
-/* sender key = AES-128(verifier key, token) */
+/* In the symmetric scheme, sender key = AES-128(verifier key, token) */
 struct as_token {
     as_be16 key_id;
     uint8_t module;
@@ -42,6 +40,12 @@ struct as_stamp {
     struct as_digest digest;
 };
 
+/* A trailer is this, its scheme's proof, and a tail. */
+struct as_claim {
+    struct as_token token;
+    struct as_stamp stamp;
+};
+
 /* The last bytes of every scheme's trailer. */
 struct as_tail {
     uint8_t magic[5];
@@ -50,6 +54,7 @@ struct as_tail {
     as_be16 length; /* of the transport payload without the trailer */
 };
 
+/* The symmetric scheme's. */
 struct as_trailer {
     struct as_token token;
     struct as_stamp stamp;
@@ -57,7 +62,19 @@ struct as_trailer {
     struct as_tail tail;
 };
 
-/* tag = the first bytes of AES-CMAC(sender key, this | payload) */
+/* The asymmetric scheme's. */
+struct as_signed_trailer {
+    struct as_claim claim;
+    struct as_signed_proof proof;
+    struct as_tail tail;
+};
+
+enum {
+    AS_MAX_TRAILER = sizeof(struct as_claim) + AS_MAX_PROOF + sizeof(struct as_tail),
+};
+
+/* A proof covers this and the payload. A tag is the first bytes of their AES-CMAC under the sender
+ * key. */
 struct as_mac_header {
     struct as_address destination;
     struct as_stamp stamp;
@@ -68,8 +85,10 @@ struct as_mac_header {
 };
 
 AS_ASSERT_SIZE(struct as_token, 16);
+AS_ASSERT_SIZE(struct as_claim, 27);
 AS_ASSERT_SIZE(struct as_trailer, 44);
-AS_ASSERT_SIZE(struct as_mac_header, 32);
+AS_ASSERT_SIZE(struct as_signed_trailer, 197);
+AS_ASSERT_SIZE(struct as_mac_header, AS_HEADER_SIZE);
 AS_ASSERT_OFFSET(struct as_mac_header, stamp, 16);
 AS_ASSERT_OFFSET(struct as_mac_header, protocol, 27);
 AS_ASSERT_OFFSET(struct as_mac_header, port, 28);
@@ -80,22 +99,53 @@ AS_ASSERT_OFFSET(struct as_trailer, tag, 27);
 AS_ASSERT_OFFSET(struct as_trailer, tail, 35);
 AS_ASSERT_OFFSET(struct as_trailer, tail.length, 42);
 
-AS_INLINE struct as_tail as_tail_for(uint16_t payload_size)
+/* For a scheme that is known. */
+AS_INLINE uint32_t as_trailer_size(uint8_t scheme)
+{
+    return sizeof(struct as_claim) + as_proof_size(scheme) + sizeof(struct as_tail);
+}
+
+/* What a packet counts for in a digest. No proof covers the headers, so their size is taken to be
+ * a generous one. */
+AS_INLINE uint32_t as_charge(uint8_t scheme, uint16_t payload_size)
+{
+    return payload_size + AS_HEADER_ALLOWANCE + as_proof_size(scheme) - AS_TAG_SIZE;
+}
+
+AS_INLINE struct as_tail as_tail_of(uint8_t scheme, uint16_t payload_size)
 {
     return (struct as_tail){{'A', 'S', 'S', 'A', 'Y'},
                             AS_TRAILER_VERSION,
-                            AS_SCHEME_SYMMETRIC,
+                            scheme,
                             {{(uint8_t)(payload_size >> 8), (uint8_t)payload_size}}};
 }
 
-/* Whether a transport payload of `size` bytes, no fewer than a trailer's, is annotated, given its
- * last bytes. */
-AS_INLINE bool as_tail_matches(const struct as_tail *tail, uint32_t size)
+/* Whether a transport payload of `size` bytes is annotated in this scheme, given its last bytes. */
+AS_INLINE bool as_tail_is_of(uint8_t scheme, const struct as_tail *tail, uint32_t size)
 {
-    const struct as_tail known = as_tail_for(0);
+    const struct as_tail known = as_tail_of(scheme, 0);
     const as_be64 *found = (const as_be64 *)tail, *wanted = (const as_be64 *)&known;
     return as_get64(found) >> 8 == as_get64(wanted) >> 8 &&
-           as_get16(&tail->length) + sizeof(struct as_trailer) == size;
+           as_get16(&tail->length) + as_trailer_size(scheme) == size;
+}
+
+/* The scheme in which it is annotated, or AS_SCHEME_NONE. */
+AS_INLINE uint8_t as_tail_scheme(const struct as_tail *tail, uint32_t size)
+{
+    return as_proof_size(tail->scheme) && as_tail_is_of(tail->scheme, tail, size) ? tail->scheme
+                                                                                  : AS_SCHEME_NONE;
+}
+
+/* These three are for the symmetric scheme. */
+
+AS_INLINE struct as_tail as_tail_for(uint16_t payload_size)
+{
+    return as_tail_of(AS_SCHEME_SYMMETRIC, payload_size);
+}
+
+AS_INLINE bool as_tail_matches(const struct as_tail *tail, uint32_t size)
+{
+    return as_tail_is_of(AS_SCHEME_SYMMETRIC, tail, size);
 }
 
 AS_INLINE void as_mac_header_fill(struct as_mac_header *header, struct as_address destination,
@@ -122,6 +172,11 @@ AS_INLINE uint8_t as_digest_encode(uint64_t count)
     for (size_t q = 0; q < AS_COUNT(quarter); q++)
         code += (count + 1) << zeros > quarter[q];
     return code > UINT8_MAX ? UINT8_MAX : (uint8_t)code;
+}
+
+AS_INLINE const char *as_module_name(uint8_t module)
+{
+    return module == AS_MODULE_TRAFFIC ? "traffic" : module == AS_MODULE_MAIL ? "mail" : "unknown";
 }
 
 AS_INLINE const char *as_tier_name(uint8_t tier)

@@ -42,7 +42,7 @@ static bool check_boot(const struct policy *policy, const struct boot_list *boot
 
 /* The guest chooses a quote's nonce, so only the PCR shows whose key the request has. */
 static bool check_launch(const struct policy *policy, const struct certificate *certificate,
-                         const struct evidence *evidence, struct as_hash binding,
+                         const struct evidence *evidence, uint8_t module, struct as_hash binding,
                          struct error *error)
 {
     struct pcr_bank values;
@@ -55,9 +55,30 @@ static bool check_launch(const struct policy *policy, const struct certificate *
                     "a virtual TPM earns the minivisor tier only in a site with 'lab = yes'");
     if (!boots_allow(&policy->launches, &values, (struct span){0}, error))
         return fail(error, "the policy does not name the MiniVisor that this machine launched");
-    struct as_hash bound = launch_binding_pcr(AS_MODULE_TRAFFIC, binding);
+    struct as_hash bound = launch_binding_pcr(module, binding);
     return span_equal(digest_span(BANK_SHA256, &values.values[AS_PCR_BINDING]), SPAN_OF(bound)) ||
            fail(error, "the key in the request is not the one that MiniVisor made last");
+}
+
+static struct as_wish read_wish(struct reader *reader)
+{
+    struct as_wish wish = {.module = AS_MODULE_TRAFFIC, .scheme = AS_SCHEME_SYMMETRIC};
+    read_copy(reader, &wish.tier, sizeof wish.tier);
+    if (wish.tier & AS_WISH_IS_WHOLE) {
+        wish.tier &= (uint8_t)~AS_WISH_IS_WHOLE;
+        read_copy(reader, &wish.module, sizeof wish.module);
+        read_copy(reader, &wish.scheme, sizeof wish.scheme);
+    }
+    return wish;
+}
+
+static bool check_wish(const struct policy *policy, struct as_wish wish, struct error *error)
+{
+    if (wish.tier != AS_TIER_PROCESS && wish.tier != AS_TIER_MINIVISOR)
+        return fail(error, "this verifier knows no tier %u", wish.tier);
+    return policy_takes(policy, wish.module, wish.scheme) ||
+           fail(error, "the site's policy has no %s scheme for %s", as_scheme_name(wish.scheme),
+                as_module_name(wish.module));
 }
 
 bool appraise(const struct policy *policy, EVP_PKEY *ca, const struct as_binding *binding,
@@ -65,27 +86,26 @@ bool appraise(const struct policy *policy, EVP_PKEY *ca, const struct as_binding
 {
     struct reader reader = {.rest = bytes};
     struct evidence evidence;
-    uint8_t tier;
+    struct as_wish wish = read_wish(&reader);
     *appraisal = (struct appraisal){0};
-    read_copy(&reader, &tier, sizeof tier);
     if (!read_evidence(&reader, &evidence, error))
         return false;
     if (policy->expiry <= now)
         return fail(error, "the verifier's copy of the policy has expired");
-    if (tier != AS_TIER_PROCESS && tier != AS_TIER_MINIVISOR)
-        return fail(error, "this verifier knows no tier %u", tier);
+    if (!check_wish(policy, wish, error))
+        return false;
 
     struct certificate certificate;
     appraisal->bad_certificate =
         !certificate_read(&certificate, evidence.certificate, ca, &policy->site, now, error);
     if (appraisal->bad_certificate)
         return false;
-    *appraisal = (struct appraisal){certificate.sender, certificate.expiry, .tier = tier};
+    *appraisal = (struct appraisal){certificate.sender, certificate.expiry, .wish = wish};
     if (policy_revokes(policy, certificate.sender))
         return fail(error, "the site has revoked this sender");
     struct as_hash nonce = hash_of(AS_LABEL_BINDING, SPAN_OF(*binding));
-    return tier == AS_TIER_MINIVISOR
-               ? check_launch(policy, &certificate, &evidence, nonce, error)
+    return wish.tier == AS_TIER_MINIVISOR
+               ? check_launch(policy, &certificate, &evidence, wish.module, nonce, error)
                : check_boot(policy, &policy->boots, &certificate, &evidence, nonce, error);
 }
 

@@ -7,9 +7,9 @@
 #include "lib/policy/policy.h"
 
 struct appraisal {
-    uint64_t sender; /* set once the AK certificate holds */
-    uint32_t expiry; /* of that */
-    uint8_t tier;
+    uint64_t sender;      /* set once the AK certificate holds */
+    uint32_t expiry;      /* of that */
+    struct as_wish wish;  /* which the policy allows, unless it is refused */
     bool bad_certificate; /* on refusal: a new one may help */
 };
 

@@ -55,6 +55,12 @@ bool prefix_parse(const char *text, struct as_prefix *prefix, struct error *erro
     return true;
 }
 
+bool address_is_loopback(const struct as_address *address)
+{
+    return as_address_is_ipv4(address) ? address->bytes[AS_IPV4_OFFSET] == 127
+                                       : memcmp(address, &in6addr_loopback, sizeof *address) == 0;
+}
+
 struct address_text address_alone_text(const struct as_address *address)
 {
     struct address_text result;

@@ -27,6 +27,7 @@ struct address_text {
 };
 
 struct address_text address_alone_text(const struct as_address *address);
+bool address_is_loopback(const struct as_address *address);
 
 /* "192.0.2.0/24" or "2001:db8::/32". A bare address is one host; host bits are cleared. */
 bool prefix_parse(const char *text, struct as_prefix *prefix, struct error *error);

@@ -13,6 +13,11 @@ struct span {
 
 #define SPAN_OF(object) ((struct span){(const uint8_t *)&(object), sizeof(object)})
 
+static inline struct span span_of_string(const char *text)
+{
+    return (struct span){(const uint8_t *)text, __builtin_strlen(text)};
+}
+
 struct reader {
     struct span rest;
     bool failed;

@@ -1,4 +1,5 @@
 #include "lib/config/values.h"
+#include "lib/base/calendar.h"
 
 #include <assayer/services.h>
 #include <ctype.h>
@@ -162,6 +163,11 @@ bool value_lifetime(const char *text, void *field, struct error *error)
     const uint64_t *ms = field, second = 1000, year = second * 60 * 60 * 24 * 366;
     return value_duration(text, field, error) &&
            ((*ms >= second && *ms <= year) || fail(error, "'%s' is not from 1 s to 366 d", text));
+}
+
+bool value_time(const char *text, void *field, struct error *error)
+{
+    return time_parse(text, field, error);
 }
 
 bool value_share(const char *text, void *field, struct error *error)

@@ -12,6 +12,7 @@ value_parser value_bit_rate;     /* uint64_t, bits a second: "10G", "10 Gbit/s" 
 value_parser value_byte_rate;    /* uint64_t, bytes a second: "200k", "200 kB/s" */
 value_parser value_duration;     /* uint64_t, milliseconds: "50 ms", "10 min" */
 value_parser value_lifetime;     /* the same, from a second to a year */
+value_parser value_time;         /* uint32_t, Unix seconds: "2030-01-31T12:00:00Z" */
 value_parser value_share;        /* double, 0 to 1: "5%" */
 value_parser value_link_address; /* six bytes: "02:00:00:00:00:01" */
 value_parser value_ports;        /* struct as_ports, added to: "443", "8000-8080" */

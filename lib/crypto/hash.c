@@ -26,17 +26,33 @@ void crypto_require(bool ok, const char *doing)
     exit(EXIT_FAILURE);
 }
 
-struct as_hash hash_of(const char *label, struct span bytes)
+void hash_add(EVP_MD_CTX *context, struct span bytes)
+{
+    crypto_require(EVP_DigestUpdate(context, bytes.data, bytes.size), "SHA-256");
+}
+
+EVP_MD_CTX *hash_begin(const char *label)
+{
+    EVP_MD_CTX *context = EVP_MD_CTX_new();
+    crypto_require(context && EVP_DigestInit(context, EVP_sha256()), "SHA-256");
+    if (label)
+        hash_add(context, (struct span){(const uint8_t *)label, strlen(label) + 1});
+    return context;
+}
+
+struct as_hash hash_end(EVP_MD_CTX *context)
 {
     struct as_hash hash;
-    EVP_MD_CTX *context = EVP_MD_CTX_new();
-    crypto_require(context && EVP_DigestInit(context, EVP_sha256()) &&
-                       (!label || EVP_DigestUpdate(context, label, strlen(label) + 1)) &&
-                       EVP_DigestUpdate(context, bytes.data, bytes.size) &&
-                       EVP_DigestFinal(context, hash.bytes, NULL),
-                   "SHA-256");
+    crypto_require(EVP_DigestFinal(context, hash.bytes, NULL), "SHA-256");
     EVP_MD_CTX_free(context);
     return hash;
+}
+
+struct as_hash hash_of(const char *label, struct span bytes)
+{
+    EVP_MD_CTX *context = hash_begin(label);
+    hash_add(context, bytes);
+    return hash_end(context);
 }
 
 struct as_hash keyed_hash_of(const struct as_hash *key, struct span bytes)

@@ -39,28 +39,57 @@ static void make_bare_curve(void)
 }
 
 /* To copy the curve takes a quarter of the time that it takes to make it from its name. */
-EVP_PKEY *key_from_public(const struct as_public_key *public_key)
+static EVP_PKEY *key_from_point(struct span point)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (public_key->bytes[0] != POINT_CONVERSION_UNCOMPRESSED)
-        return NULL;
     pthread_once(&once, make_bare_curve);
     EVP_PKEY *key = EVP_PKEY_dup(bare_curve);
     crypto_require(key, "importing a key");
-    if (EVP_PKEY_set1_encoded_public_key(key, public_key->bytes, sizeof *public_key) == 1)
+    if (EVP_PKEY_set1_encoded_public_key(key, point.data, point.size) == 1)
         return key;
     EVP_PKEY_free(key);
     ERR_clear_error();
     return NULL;
 }
 
+EVP_PKEY *key_from_public(const struct as_public_key *public_key)
+{
+    return public_key->bytes[0] == POINT_CONVERSION_UNCOMPRESSED
+               ? key_from_point(SPAN_OF(*public_key))
+               : NULL;
+}
+
+bool key_lengthen(const struct as_short_key *short_key, struct as_public_key *public_key)
+{
+    EVP_PKEY *key = key_from_point(SPAN_OF(*short_key));
+    if (key)
+        *public_key = key_public(key);
+    EVP_PKEY_free(key);
+    return key != NULL;
+}
+
+static pthread_key_t kept_key;
+
+static void free_kept(void *key)
+{
+    EVP_PKEY_free(key);
+}
+
+static void make_kept_key(void)
+{
+    crypto_require(pthread_key_create(&kept_key, free_kept) == 0, "keeping a key for each thread");
+}
+
 EVP_PKEY *key_borrow(const struct as_public_key *public_key)
 {
-    static _Thread_local EVP_PKEY *kept;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_kept_key);
+    EVP_PKEY *kept = pthread_getspecific(kept_key);
     if (!kept || public_key->bytes[0] != POINT_CONVERSION_UNCOMPRESSED ||
         EVP_PKEY_set1_encoded_public_key(kept, public_key->bytes, sizeof *public_key) != 1) {
         EVP_PKEY_free(kept);
         kept = key_from_public(public_key);
+        pthread_setspecific(kept_key, kept);
     }
     return kept && EVP_PKEY_up_ref(kept) ? kept : NULL;
 }
@@ -86,8 +115,7 @@ struct as_hash key_derive_secret(const EVP_PKEY *key, const char *label)
     crypto_require(EVP_PKEY_get_bn_param(key, OSSL_PKEY_PARAM_PRIV_KEY, &number) &&
                        BN_bn2binpad(number, scalar.bytes, sizeof scalar) > 0,
                    "reading a key");
-    struct as_hash secret =
-        keyed_hash_of(&scalar, (struct span){(const uint8_t *)label, strlen(label)});
+    struct as_hash secret = keyed_hash_of(&scalar, span_of_string(label));
     OPENSSL_cleanse(&scalar, sizeof scalar);
     BN_clear_free(number);
     return secret;
@@ -161,9 +189,8 @@ bool key_save_public(const char *path, const EVP_PKEY *key, struct error *error)
     return save(path, key, false, error);
 }
 
-struct as_signature key_sign(EVP_PKEY *key, const char *label, struct span bytes)
+struct as_signature key_sign_hash(EVP_PKEY *key, struct as_hash hash)
 {
-    struct as_hash hash = hash_of(label, bytes);
     uint8_t der[MAX_DER_SIGNATURE];
     size_t size = sizeof der;
     EVP_PKEY_CTX *context = EVP_PKEY_CTX_new(key, NULL);
@@ -181,6 +208,11 @@ struct as_signature key_sign(EVP_PKEY *key, const char *label, struct span bytes
         "encoding a signature");
     ECDSA_SIG_free(pair);
     return signature;
+}
+
+struct as_signature key_sign(EVP_PKEY *key, const char *label, struct span bytes)
+{
+    return key_sign_hash(key, hash_of(label, bytes));
 }
 
 bool key_verify_ecdsa(EVP_PKEY *key, struct span digest, struct span r, struct span s)
@@ -201,10 +233,14 @@ bool key_verify_ecdsa(EVP_PKEY *key, struct span digest, struct span r, struct s
     return good;
 }
 
+bool key_verify_hash(EVP_PKEY *key, struct as_hash hash, const struct as_signature *signature)
+{
+    return key_verify_ecdsa(key, SPAN_OF(hash), (struct span){signature->bytes, NUMBER_SIZE},
+                            (struct span){signature->bytes + NUMBER_SIZE, NUMBER_SIZE});
+}
+
 bool key_verify(EVP_PKEY *key, const char *label, struct span bytes,
                 const struct as_signature *signature)
 {
-    struct as_hash hash = hash_of(label, bytes);
-    return key_verify_ecdsa(key, SPAN_OF(hash), (struct span){signature->bytes, NUMBER_SIZE},
-                            (struct span){signature->bytes + NUMBER_SIZE, NUMBER_SIZE});
+    return key_verify_hash(key, hash_of(label, bytes), signature);
 }

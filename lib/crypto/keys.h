@@ -13,6 +13,8 @@ EVP_PKEY *key_from_public(const struct as_public_key *public_key);
 /* The same, and freed alike, but much faster: this thread's next call changes the key under it. */
 EVP_PKEY *key_borrow(const struct as_public_key *public_key);
 struct as_public_key key_public(const EVP_PKEY *key);
+/* False if it is no point on the curve. */
+bool key_lengthen(const struct as_short_key *short_key, struct as_public_key *public_key);
 
 /* A secret for one purpose, that only holders of the private key have. */
 struct as_hash key_derive_secret(const EVP_PKEY *key, const char *label);
@@ -26,6 +28,8 @@ bool key_save_public(const char *path, const EVP_PKEY *key, struct error *error)
 struct as_signature key_sign(EVP_PKEY *key, const char *label, struct span bytes);
 bool key_verify(EVP_PKEY *key, const char *label, struct span bytes,
                 const struct as_signature *signature);
+struct as_signature key_sign_hash(EVP_PKEY *key, struct as_hash hash);
+bool key_verify_hash(EVP_PKEY *key, struct as_hash hash, const struct as_signature *signature);
 
 /* ECDSA on any curve, for a signature that comes as two big-endian numbers. */
 bool key_verify_ecdsa(EVP_PKEY *key, struct span digest, struct span r, struct span s);

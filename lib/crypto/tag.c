@@ -14,11 +14,11 @@ EVP_MAC_CTX *tag_context_new(void)
     return context;
 }
 
-void tag_compute(EVP_MAC_CTX *context, const uint8_t *key, const struct as_mac_header *header,
-                 struct span payload, uint8_t mac[AS_KEY_SIZE])
+void tag_compute(EVP_MAC_CTX *context, const uint8_t *key, const void *header, struct span payload,
+                 uint8_t mac[AS_KEY_SIZE])
 {
     crypto_require(EVP_MAC_init(context, key, key ? AS_KEY_SIZE : 0, NULL) &&
-                       EVP_MAC_update(context, (const uint8_t *)header, sizeof *header) &&
+                       EVP_MAC_update(context, header, AS_HEADER_SIZE) &&
                        EVP_MAC_update(context, payload.data, payload.size) &&
                        EVP_MAC_final(context, mac, NULL, AS_KEY_SIZE),
                    "CMAC");

@@ -8,8 +8,8 @@
 
 EVP_MAC_CTX *tag_context_new(void);
 
-/* With no key, it uses the last one again. */
-void tag_compute(EVP_MAC_CTX *context, const uint8_t *key, const struct as_mac_header *header,
-                 struct span payload, uint8_t mac[AS_KEY_SIZE]);
+/* `header` has AS_HEADER_SIZE bytes. With no key, it uses the last one again. */
+void tag_compute(EVP_MAC_CTX *context, const uint8_t *key, const void *header, struct span payload,
+                 uint8_t mac[AS_KEY_SIZE]);
 
 #endif

@@ -6,6 +6,7 @@
 #include <event2/listener.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/queue.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -14,13 +15,23 @@
 #include "lib/base/memory.h"
 #include "lib/daemon/places.h"
 
-static const struct timeval patience = {.tv_sec = 30};
+enum {
+    PATIENCE_SECONDS = 30,
+};
+
+struct client {
+    struct control *control;
+    struct bufferevent *stream;
+    TAILQ_ENTRY(client) link;
+};
 
 struct control {
     struct evconnlistener *listener;
     struct sockaddr_un address;
     const struct control_command *commands;
     void *context;
+    size_t longest_line, client_count;
+    TAILQ_HEAD(, client) clients;
 };
 
 static bool address_of(const char *path, struct sockaddr_un *address, struct error *error)
@@ -33,8 +44,9 @@ static bool address_of(const char *path, struct sockaddr_un *address, struct err
     return true;
 }
 
-static int connect_to(const struct sockaddr_un *address)
+static int connect_to(const struct sockaddr_un *address, int seconds)
 {
+    const struct timeval patience = {.tv_sec = seconds};
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return -1;
@@ -48,16 +60,24 @@ static int connect_to(const struct sockaddr_un *address)
     return -1;
 }
 
-static void on_sent(struct bufferevent *client, void *context)
+static void dismiss(struct client *client)
 {
-    (void)context;
-    bufferevent_free(client);
+    TAILQ_REMOVE(&client->control->clients, client, link);
+    client->control->client_count--;
+    bufferevent_free(client->stream);
+    free(client);
 }
 
-static void on_trouble(struct bufferevent *client, short events, void *context)
+static void on_sent(struct bufferevent *stream, void *client)
+{
+    (void)stream;
+    dismiss(client);
+}
+
+static void on_trouble(struct bufferevent *stream, short events, void *client)
 {
     (void)events;
-    on_sent(client, context);
+    on_sent(stream, client);
 }
 
 static int append(const char *text, size_t size, void *client)
@@ -91,36 +111,44 @@ json_t *control_text(const char *text)
     return string;
 }
 
-static void on_command(struct bufferevent *client, void *context)
+static void on_command(struct bufferevent *stream, void *client)
 {
-    const struct control *control = context;
-    struct evbuffer *input = bufferevent_get_input(client);
+    const struct control *control = ((struct client *)client)->control;
+    struct evbuffer *input = bufferevent_get_input(stream);
     char *command = evbuffer_readln(input, NULL, EVBUFFER_EOL_CRLF);
-    if (!command && evbuffer_get_length(input) < MAX_COMMAND)
+    if (!command && evbuffer_get_length(input) < control->longest_line)
         return;
     json_t *answer = obey(control, command);
-    json_dump_callback(answer, append, client, JSON_COMPACT);
-    bufferevent_write(client, "\n", 1);
-    bufferevent_disable(client, EV_READ);
-    bufferevent_setcb(client, NULL, on_sent, on_trouble, NULL);
+    json_dump_callback(answer, append, stream, JSON_COMPACT);
+    bufferevent_write(stream, "\n", 1);
+    bufferevent_disable(stream, EV_READ);
+    bufferevent_setcb(stream, NULL, on_sent, on_trouble, client);
     json_decref(answer);
     free(command);
 }
 
 static void on_client(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *peer,
-                      int peer_size, void *control)
+                      int peer_size, void *context)
 {
     (void)peer;
     (void)peer_size;
-    struct bufferevent *client =
+    static const struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
+    struct control *control = context;
+    struct bufferevent *stream =
         bufferevent_socket_new(evconnlistener_get_base(listener), fd, BEV_OPT_CLOSE_ON_FREE);
-    if (!client) {
+    if (!stream) {
         close(fd);
         return;
     }
-    bufferevent_setcb(client, on_command, NULL, on_trouble, control);
-    bufferevent_set_timeouts(client, &patience, &patience);
-    bufferevent_enable(client, EV_READ);
+    if (control->client_count == MAX_CLIENTS)
+        dismiss(TAILQ_FIRST(&control->clients));
+    struct client *client = must_allocate(1, sizeof *client);
+    *client = (struct client){control, .stream = stream};
+    TAILQ_INSERT_TAIL(&control->clients, client, link);
+    control->client_count++;
+    bufferevent_setcb(stream, on_command, NULL, on_trouble, client);
+    bufferevent_set_timeouts(stream, &patience, &patience);
+    bufferevent_enable(stream, EV_READ);
 }
 
 static bool clear_the_way(const struct sockaddr_un *address, struct error *error)
@@ -144,7 +172,9 @@ struct control *control_listen(struct event_base *loop, const char *path,
     if (!address_of(path, &address, error) || !clear_the_way(&address, error))
         return NULL;
     struct control *control = must_allocate(1, sizeof *control);
-    *control = (struct control){.address = address, .commands = commands, .context = context};
+    *control = (struct control){
+        .address = address, .commands = commands, .context = context, .longest_line = MAX_COMMAND};
+    TAILQ_INIT(&control->clients);
     if (strncmp(path, RUN_FOLDER "/", strlen(RUN_FOLDER "/")) == 0)
         mkdir(RUN_FOLDER, 0755);
     mode_t mask = umask(077);
@@ -159,10 +189,21 @@ struct control *control_listen(struct event_base *loop, const char *path,
     return NULL;
 }
 
+bool control_make_public(struct control *control, struct error *error)
+{
+    control->longest_line = MAX_PUBLIC_COMMAND;
+    return chmod(control->address.sun_path, 0666) == 0 ||
+           fail_errno(error, "cannot open %s to all users", control->address.sun_path);
+}
+
 void control_close(struct control *control)
 {
     if (!control)
         return;
+    for (struct client *client = TAILQ_FIRST(&control->clients), *next; client; client = next) {
+        next = TAILQ_NEXT(client, link);
+        dismiss(client);
+    }
     evconnlistener_free(control->listener);
     unlink(control->address.sun_path); /* may fail without privileges; the next start copes */
     free(control);
@@ -171,7 +212,9 @@ void control_close(struct control *control)
 bool control_is_there(const char *path)
 {
     struct sockaddr_un address;
-    int fd = address_of(path, &address, &(struct error){""}) ? connect_to(&address) : -1;
+    int fd = address_of(path, &address, &(struct error){""})
+                 ? connect_to(&address, PATIENCE_SECONDS)
+                 : -1;
     if (fd < 0)
         return errno == EACCES;
     close(fd);
@@ -180,10 +223,15 @@ bool control_is_there(const char *path)
 
 json_t *control_ask(const char *path, const char *command, struct error *error)
 {
+    return control_ask_within(path, command, PATIENCE_SECONDS, error);
+}
+
+json_t *control_ask_within(const char *path, const char *command, int seconds, struct error *error)
+{
     struct sockaddr_un address;
     if (!address_of(path, &address, error))
         return NULL;
-    int fd = connect_to(&address);
+    int fd = connect_to(&address, seconds);
     FILE *stream = fd >= 0 && dprintf(fd, "%s\n", command) > 0 ? fdopen(fd, "r") : NULL;
     if (!stream) {
         error_set_errno(error, errno == EACCES ? "cannot open %s" : "no daemon answers at %s",

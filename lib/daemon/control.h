@@ -10,6 +10,8 @@
 
 enum {
     MAX_COMMAND = 256, /* bytes in a client's line */
+    MAX_PUBLIC_COMMAND = 16 << 10,
+    MAX_CLIENTS = 64, /* at once; the newest puts out the oldest */
 };
 
 struct control;
@@ -25,6 +27,8 @@ struct control_command {
 struct control *control_listen(struct event_base *loop, const char *path,
                                const struct control_command *commands, void *context,
                                struct error *error);
+/* Opens it to every user of the machine, and to longer lines. */
+bool control_make_public(struct control *control, struct error *error);
 void control_close(struct control *control);
 
 /* A JSON string, also of text that is not UTF-8, such as a line from a damaged file. */
@@ -35,5 +39,6 @@ bool control_is_there(const char *path);
 
 /* The client's side. NULL if there is no answer. */
 json_t *control_ask(const char *path, const char *command, struct error *error);
+json_t *control_ask_within(const char *path, const char *command, int seconds, struct error *error);
 
 #endif

@@ -27,7 +27,8 @@ static void log_words(const struct decision *decision)
     if (decision->sender)
         snprintf(who, sizeof who, " sender %016" PRIx64, decision->sender);
     if (decision->tier && decision->expiry)
-        log_info("issued a %s token to%s, for site %s", decision->tier, who, decision->site);
+        log_info("issued a %s token to%s, for site %s (%s)", decision->tier, who, decision->site,
+                 decision->module);
     else
         log_info("%s%s%s%s, for site %s: %s", decision->outcome, who, decision->peer ? " at " : "",
                  decision->peer ? endpoint_text(decision->peer).text : "", decision->site,
@@ -51,7 +52,8 @@ void journal_write(struct journal *journal, uint64_t now_ms, const struct decisi
     if (decision->expiry)
         fprintf(file, ",\"expiry\":%u", decision->expiry);
     if (decision->tier && decision->expiry)
-        fprintf(file, ",\"tier\":\"%s\",\"key-id\":%u", decision->tier, decision->key_id);
+        fprintf(file, ",\"tier\":\"%s\",\"key-id\":%u,\"module\":\"%s\"", decision->tier,
+                decision->key_id, decision->module);
     json_t *reason = control_text(decision->reason);
     fputs(",\"reason\":", file);
     json_dumpf(reason, file, JSON_ENCODE_ANY);

@@ -12,6 +12,7 @@ struct decision {
     const struct endpoint *peer; /* may be NULL */
     uint64_t sender;             /* 0: unknown */
     const char *tier;            /* may be NULL */
+    const char *module;          /* with `tier` */
     uint32_t expiry;             /* of what was given; or 0 */
     uint16_t key_id;             /* with `tier` and `expiry` */
 };
@@ -22,7 +23,7 @@ struct journal {
     char *text;
     size_t size;
     int fd;
-    uint64_t failures; /* to write */
+    _Atomic uint64_t failures; /* to write */
 };
 
 /* An empty path opens nothing. The file is only appended to. The journal must then stay where it

@@ -52,7 +52,8 @@ static void print_metrics(void *context, struct evbuffer *out)
 {
     const struct service *service = context;
     const struct site_list *sites = &service->config->sites;
-    metric_family(out, "messages_total", "Messages to a verifier or a CA, by what came of them.");
+    metric_family(out, "messages_total",
+                  "Messages to a verifier, a CA or a milter, by what came of them.");
     for (size_t i = 0; i < sites->count; i++)
         for (size_t j = 0; service->outcomes[j]; j++)
             metric(out, "messages_total", service->report(service->context, i).counts[j],

@@ -1,5 +1,6 @@
-/* What the verifier and the CA have around their work: a control socket, metrics, an audit log, and
- * policies that are read again on SIGHUP, on command, or when a newer one has come. */
+/* What the verifier, the CA and the milter have around their work: a control socket, metrics, an
+ * audit log, and policies that are read again on SIGHUP, on command, or when a newer one has come.
+ */
 #ifndef LIB_DAEMON_SERVICE_H
 #define LIB_DAEMON_SERVICE_H
 
@@ -39,7 +40,7 @@ struct service {
     struct site_report (*report)(void *context, size_t site);
     void *context;
 
-    uint64_t strangers; /* messages that were for no site of this daemon's */
+    _Atomic uint64_t strangers; /* messages that were for no site of this daemon's */
     uint64_t failed_reloads;
     bool last_reload_refused;
     struct event_base *loop;

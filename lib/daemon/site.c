@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/log.h"
 #include "lib/base/memory.h"
+#include "lib/policy/parcel.h"
 
 bool value_url(const char *text, void *field, struct error *error)
 {
@@ -25,6 +27,31 @@ void *site_open(void *config, const char *name, struct error *error)
 struct policy *site_load_policy(const struct site_config *site, struct error *error)
 {
     return policy_load(site->policy, site->owner, clock_unix_seconds(), error);
+}
+
+bool site_load_keys(const struct site_config *site, uint8_t module, struct site_source *source,
+                    struct error *error)
+{
+    if (!policy_takes(source->policy, module, AS_SCHEME_SYMMETRIC))
+        return true;
+    if (!site->keys[0] && !site->identity[0])
+        return fail(
+            error,
+            "[site %s] needs 'keys' or 'identity', since its policy has the symmetric scheme",
+            site->name);
+    if (site->keys[0] && !keyring_load(&source->keyring, site->keys, error))
+        return false;
+    size_t filed = source->keyring.count;
+    EVP_PKEY *identity = site->identity[0] ? key_load_private(site->identity, error) : NULL;
+    bool ok = !site->identity[0] ||
+              (identity && parcel_unpack(source->policy, identity, &source->keyring, error));
+    EVP_PKEY_free(identity);
+    uint16_t ids[AS_MAX_VERIFIERS * AS_MAX_TERMS];
+    if (ok && source->keyring.count == filed && (filed == 0 || policy_key_ids(source->policy, ids)))
+        log_warning("site %s: the policy has no keys for this filter; it needs an `identity` that "
+                    "a [filter] names",
+                    site->name);
+    return ok;
 }
 
 static bool is_same_site(const struct policy *running, const struct policy *next)

@@ -6,6 +6,7 @@
 
 #include "lib/config/values.h"
 #include "lib/policy/signature.h"
+#include "lib/scheme/scheme.h"
 
 struct site_config {
     char name[AS_MAX_NAME];
@@ -40,6 +41,11 @@ void *site_open(void *config, const char *name, struct error *error);
 
 /* NULL on failure. */
 struct policy *site_load_policy(const struct site_config *site, struct error *error);
+
+/* For a source that has its policy: the shared keys, if the module's schemes need them, from the
+ * site's file and from the policy. With none, every such annotation is `unknown-key`. */
+bool site_load_keys(const struct site_config *site, uint8_t module, struct site_source *source,
+                    struct error *error);
 
 /* An older policy would undo revocations. */
 bool site_may_follow(const struct site_config *site, const struct policy *running,

@@ -125,7 +125,25 @@ AS_INLINE bool packet_can_carry_trailer(const struct packet *packet)
             as_icmp_is_echo(packet->protocol, (const struct as_icmp *)packet->transport));
 }
 
-/* NULL if the packet is not annotated. */
+/* Of its trailer, which ends its payload. AS_SCHEME_NONE if it is not annotated. */
+AS_INLINE uint8_t packet_scheme(const struct packet *packet)
+{
+    if (!packet_can_carry_trailer(packet) || packet->payload_size < sizeof(struct as_tail))
+        return AS_SCHEME_NONE;
+    return as_tail_scheme((const struct as_tail *)(packet->payload + packet->payload_size) - 1,
+                          packet->payload_size);
+}
+
+/* The start of its trailer in any scheme. NULL if it is not annotated. */
+AS_INLINE struct as_claim *packet_claim(const struct packet *packet)
+{
+    uint8_t scheme = packet_scheme(packet);
+    return scheme ? (struct as_claim *)(packet->payload + packet->payload_size -
+                                        as_trailer_size(scheme))
+                  : NULL;
+}
+
+/* NULL if the packet is not annotated in the symmetric scheme. */
 AS_INLINE struct as_trailer *packet_trailer(const struct packet *packet)
 {
     if (!packet_can_carry_trailer(packet) || packet->payload_size < sizeof(struct as_trailer))

@@ -19,11 +19,6 @@ static bool value_public_key(const char *text, void *field, struct error *error)
     return key || fail(error, "not a point on P-256");
 }
 
-static bool value_time(const char *text, void *field, struct error *error)
-{
-    return time_parse(text, field, error);
-}
-
 /* "7", or "7 from 2030-01-31T12:00:00Z". */
 static bool value_term(const char *text, void *field, struct error *error)
 {
@@ -43,7 +38,7 @@ static bool value_term(const char *text, void *field, struct error *error)
            time_parse(rest + strlen(from) + strspn(rest + strlen(from), " \t"), &term->from, error);
 }
 
-static bool value_host(const char *text, void *field, struct error *error)
+bool value_host(const char *text, void *field, struct error *error)
 {
     return (!text[strspn(text,
                          "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_")] &&
@@ -150,6 +145,28 @@ size_t policy_key_ids(const struct policy *policy, uint16_t ids[AS_MAX_VERIFIERS
     return count;
 }
 
+uint16_t policy_signer_id(const struct as_public_key *key)
+{
+    struct as_hash hash = hash_of(NULL, SPAN_OF(*key));
+    return as_get16((const as_be16 *)&hash);
+}
+
+/* The verifiers before it have theirs. */
+static bool assign_signer_id(struct policy *policy, struct policy_verifier *verifier,
+                             struct error *error)
+{
+    struct span key = SPAN_OF(verifier->voucher.vouched.verifier);
+    verifier->signer_id = policy_signer_id(&verifier->voucher.vouched.verifier);
+    for (const struct policy_verifier *other = policy->verifiers; other < verifier; other++)
+        if (other->signer_id == verifier->signer_id && policy_uses(policy, AS_SCHEME_ASYMMETRIC) &&
+            !span_equal(SPAN_OF(other->voucher.vouched.verifier), key))
+            return fail(error,
+                        "by chance the keys of [verifier %s] and [verifier %s] have one id; make "
+                        "one of them a new key",
+                        other->name, verifier->name);
+    return true;
+}
+
 bool complete_parties(struct policy *policy, struct heading *blamed, struct error *error)
 {
     uint16_t ids[AS_MAX_VERIFIERS * AS_MAX_TERMS] = {0}, *next = ids;
@@ -158,6 +175,8 @@ bool complete_parties(struct policy *policy, struct heading *blamed, struct erro
          verifier < policy->verifiers + policy->verifier_count; verifier++) {
         *blamed = (struct heading){"verifier", verifier->name};
         as_put32(&verifier->voucher.vouched.expiry, policy->expiry);
+        if (!assign_signer_id(policy, verifier, error))
+            return false;
         const struct policy_verifier *first =
             policy_verifier_with(policy, &verifier->voucher.vouched.verifier);
         if (first != verifier && verifier->term_count)

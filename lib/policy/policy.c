@@ -90,13 +90,15 @@ static const struct setting revoked_settings[] = {{"sender", value_revoked, 0, .
 
 static const struct setting site_settings[] = {
     {"name", value_name, offsetof(struct policy, name), .flags = REQUIRED},
+    {"scheme", value_schemes, offsetof(struct policy, packet_schemes), .flags = LIST},
     {"lab", value_flag, offsetof(struct policy, is_lab), .flags = 0},
     {"allow-sha1", value_flag, offsetof(struct policy, allows_sha1), .flags = 0},
     {0}};
 
 static const struct section_kind sections[] = {
     {"site", site_settings, .required = true},
-    {"protect", zone_settings, open_zone, close_zone, .named = true, .required = true},
+    {"protect", zone_settings, open_zone, close_zone, .named = true},
+    {"mail", mail_settings, .required = false},
     {"class", class_settings, open_class, .named = true},
     {"actions", action_settings, .required = false},
     {"spreaders", spreader_settings, .close = close_spreaders},
@@ -113,6 +115,9 @@ static const struct section_kind sections[] = {
 static bool complete(struct policy *policy, struct heading *blamed, struct error *error)
 {
     policy->site = hash_of(NULL, SPAN_OF(policy->owner));
+    *blamed = (struct heading){"site", ""};
+    if (policy->zone_count == 0 && policy->domains.count == 0)
+        return fail(error, "there is no [protect NAME] section, nor [mail]");
     *blamed = (struct heading){"class", "delayed"};
     if (policy_has_spreaders(policy) && policy_has_class(policy, "delayed"))
         return fail(error, "[spreaders] needs the name 'delayed' for a queue of its own");
@@ -168,6 +173,7 @@ void policy_free(struct policy *policy)
     }
     free(policy->zones);
     free(policy->revoked);
+    free(policy->domains.items);
     free(policy->boots.items);
     free(policy->launches.items);
     free(policy->verifier_boots.items);

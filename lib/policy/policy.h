@@ -3,6 +3,7 @@
 #define LIB_POLICY_POLICY_H
 
 #include <assayer/attest.h>
+#include <assayer/mail.h>
 #include <assayer/queue.h>
 #include <assayer/verdict.h>
 
@@ -79,12 +80,24 @@ struct policy_verifier {
         uint32_t from;
     } terms[AS_MAX_TERMS];
     size_t term_count;
+    uint16_t signer_id; /* policy_signer_id() */
 };
 
 /* Verifier keys, encrypted to one verifier or filter; see lib/policy/parcel.h. */
 struct key_parcel {
     uint8_t bytes[1024];
     size_t size;
+};
+
+/* The schemes that a site takes for one module. */
+struct scheme_list {
+    uint8_t first; /* which agents use */
+    uint16_t all;  /* a bit each */
+};
+
+struct domain_list {
+    char (*items)[AS_MAX_HOST]; /* in lower case */
+    size_t count;
 };
 
 struct policy {
@@ -97,6 +110,8 @@ struct policy {
     struct spreaders spreaders;
     uint64_t *revoked;
     size_t revoked_count;
+    struct domain_list domains;                      /* for which it takes annotated mail */
+    struct scheme_list packet_schemes, mail_schemes; /* as given; see policy_schemes() */
 
     struct boot_list launches; /* of MiniVisor, for its tier */
     struct boot_list boots;    /* for the process tier */
@@ -148,8 +163,18 @@ bool boots_allow(const struct boot_list *list, const struct pcr_bank *quoted, st
 /* NULL if there is none. */
 const struct policy_verifier *policy_verifier_with(const struct policy *policy,
                                                    const struct as_public_key *key);
-/* Of all verifiers. Returns their number. */
+/* The key id of the tokens that a verifier signs: the start of its key's hash. */
+uint16_t policy_signer_id(const struct as_public_key *key);
+/* Of all verifiers' shared keys. Returns their number. */
 size_t policy_key_ids(const struct policy *policy, uint16_t ids[AS_MAX_VERIFIERS * AS_MAX_TERMS]);
+
+/* Empty if the site has no use for the module. */
+struct scheme_list policy_schemes(const struct policy *policy, uint8_t module);
+bool policy_takes(const struct policy *policy, uint8_t module, uint8_t scheme);
+/* For any module. */
+bool policy_uses(const struct policy *policy, uint8_t scheme);
+/* In any letter case. */
+bool policy_has_domain(const struct policy *policy, const char *domain);
 
 bool policy_revokes(const struct policy *policy, uint64_t sender);
 
@@ -159,6 +184,9 @@ static inline bool policy_has_spreaders(const struct policy *policy)
 }
 
 value_parser value_prefixes;         /* struct prefix_list, added to */
+value_parser value_host;             /* char[AS_MAX_HOST]: a name in DNS */
+value_parser value_schemes;          /* struct scheme_list, added to */
+value_parser value_domains;          /* struct domain_list, added to */
 value_parser value_link_rate;        /* uint64_t, bits a second */
 value_parser value_verifier_address; /* struct endpoint */
 value_parser value_ca_address;       /* struct endpoint */

@@ -32,6 +32,9 @@ bool close_launch(void *target, struct error *error);
 bool close_verifier_boot(void *target, struct error *error);
 bool complete_boots(struct policy *policy, struct heading *blamed, struct error *error);
 
+/* modules.c */
+extern const struct setting mail_settings[];
+
 /* parties.c */
 extern const struct setting policy_verifier_settings[], policy_filter_settings[],
     policy_ca_settings[], policy_signature_settings[];

@@ -132,12 +132,14 @@ static bool write_parcel(FILE *out, EVP_PKEY *owner, const struct as_public_key 
     return true;
 }
 
-/* Each verifier gets its own keys, and each filter all. */
+/* Each verifier gets its own keys, and each filter all; but only if a scheme needs them. */
 static bool write_parcels(FILE *out, const struct policy *policy, EVP_PKEY *owner,
                           const struct keyring *secrets, struct error *error)
 {
     uint16_t ids[AS_MAX_VERIFIERS * AS_MAX_TERMS], *next = ids;
     size_t count = policy_key_ids(policy, ids);
+    if (!policy_uses(policy, AS_SCHEME_SYMMETRIC))
+        return true;
     bool ok = true;
     for (size_t i = 0; ok && i < policy->verifier_count; next += policy->verifiers[i++].term_count)
         ok = write_parcel(out, owner, &policy->verifiers[i].voucher.vouched.verifier, next,

@@ -1,49 +1,32 @@
 #include "minivisor/modules/exchange.h"
 
-#include "minivisor/modules/module.h"
+#include "minivisor/modules/digest.h"
 #include "minivisor/wipe.h"
 
 static const br_ec_impl *const p256 = &br_ec_p256_m31;
-
-static struct as_hash hash(const char *label, size_t label_size, const void *data, size_t size)
-{
-    struct as_hash result;
-    br_sha256_context sha;
-    br_sha256_init(&sha);
-    br_sha256_update(&sha, label, label_size);
-    br_sha256_update(&sha, data, size);
-    br_sha256_out(&sha, result.bytes);
-    return result;
-}
-
-struct as_hash exchange_hash(const struct as_binding *binding)
-{
-    return hash(AS_LABEL_BINDING, sizeof AS_LABEL_BINDING, binding, sizeof *binding);
-}
 
 bool exchange_voucher_holds(const struct as_public_key *owner, const struct as_voucher *voucher)
 {
     struct as_public_key point = *owner;
     br_ec_public_key key = {BR_EC_secp256r1, point.bytes, sizeof point};
-    struct as_hash digest =
-        hash(AS_LABEL_VOUCHER, sizeof AS_LABEL_VOUCHER, &voucher->vouched, sizeof voucher->vouched);
+    struct as_hash digest = DIGEST_OF(AS_LABEL_VOUCHER, voucher->vouched);
     return br_ecdsa_i31_vrfy_raw(p256, &digest, sizeof digest, &key, &voucher->signature,
                                  sizeof voucher->signature) == 1;
 }
 
 bool exchange_begin(const br_prng_class **random, struct as_binding *binding,
-                    struct as_session_keys *keys)
+                    struct as_session_keys *keys, struct key_pair *pair)
 {
     struct {
-        uint8_t scalar[BR_EC_KBUF_PRIV_MAX_SIZE];
         struct as_public_key shared;
         br_hkdf_context hkdf;
     } secret = {.shared = binding->verifier};
     br_ec_private_key key;
-    bool ok = br_ec_keygen(random, p256, &key, secret.scalar, BR_EC_secp256r1) &&
+    bool ok = br_ec_keygen(random, p256, &key, pair->scalar, BR_EC_secp256r1) &&
               br_ec_compute_pub(p256, NULL, &binding->module, &key) &&
               p256->mul(secret.shared.bytes, sizeof secret.shared, key.x, key.xlen, key.curve);
     if (ok) {
+        pair->public_key = as_key_shorten(&binding->module);
         size_t x_size, x_at = p256->xoff(key.curve, &x_size);
         br_hkdf_init(&secret.hkdf, &br_sha256_vtable, AS_LABEL_SESSION, sizeof AS_LABEL_SESSION);
         br_hkdf_inject(&secret.hkdf, secret.shared.bytes + x_at, x_size);

@@ -5,13 +5,16 @@
 #include <assayer/attest.h>
 #include <bearssl.h>
 
+struct key_pair {
+    uint8_t scalar[32];
+    struct as_short_key public_key;
+};
+
 bool exchange_voucher_holds(const struct as_public_key *owner, const struct as_voucher *voucher);
 
-/* Makes a key pair, puts its public half in `binding`, and derives the session's keys. The private
- * half is gone on return. False if the verifier's key is not a point. */
+/* Makes a key pair, puts its public half in `binding`, and derives the session's keys. False if the
+ * verifier's key is not a point. */
 bool exchange_begin(const br_prng_class **random, struct as_binding *binding,
-                    struct as_session_keys *keys);
-
-struct as_hash exchange_hash(const struct as_binding *binding);
+                    struct as_session_keys *keys, struct key_pair *pair);
 
 #endif

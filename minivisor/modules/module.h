@@ -5,7 +5,7 @@
 
 #include <assayer/hypercall.h>
 
-/* Two things that pass only between MiniVisor and a module. */
+/* Two things that pass only between a module and its holder. */
 enum {
     MODULE_OP_START = 0, /* struct module_secrets -> nothing; the first call */
     /* A status: a saved state is still good, so advance the epoch and call again. */
@@ -20,7 +20,7 @@ struct module_secrets {
 struct module_call {
     uint8_t operation;
     uint64_t now_ms; /* since the launch; never steps back */
-    uint64_t epoch;  /* rises at each launch, and never falls */
+    uint64_t epoch;  /* under MiniVisor above 0; it rises at each launch, and never falls */
     bool may_save;   /* the epoch can be advanced once more */
     const uint8_t *request;
     uint8_t *answer;

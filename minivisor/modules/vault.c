@@ -33,5 +33,6 @@ enum as_call_status vault_unseal(const struct vault *vault, struct as_sealed_sta
 {
     if (state->version != vault->version || !gcm_open(vault->key, state, &state->seal, size))
         return AS_CALL_BAD_STATE;
-    return as_get64(&state->epoch) + 1 == vault->launch_epoch ? AS_CALL_OK : AS_CALL_OLD_STATE;
+    bool is_last = as_get64(&state->epoch) + 1 == vault->launch_epoch;
+    return is_last || !vault_has_epochs(vault) ? AS_CALL_OK : AS_CALL_OLD_STATE;
 }

@@ -10,12 +10,17 @@
 
 #include "minivisor/modules/module.h"
 
-/* All zero is a vault that is never shut, as the process tier has. */
 struct vault {
     uint8_t key[AS_KEY_SIZE];
     uint8_t version;
-    uint64_t launch_epoch, saved_epoch; /* an epoch is never 0 */
+    uint64_t launch_epoch, saved_epoch;
 };
+
+/* In the process tier every epoch is 0: the vault is never shut, and takes any state of its own. */
+AS_INLINE bool vault_has_epochs(const struct vault *vault)
+{
+    return vault->launch_epoch != 0;
+}
 
 void vault_init(struct vault *vault, const struct module_secrets *secrets, uint8_t version,
                 uint64_t epoch);

@@ -24,3 +24,12 @@ def test_annotation_is_timed_from_10_bytes_to_10_megabytes(assayer):
     assert [(line["bytes"], line["packets"]) for line in lines] == [
         (10**power, -(-10**power // 65000)) for power in range(1, 8)]
     assert all(line["module_ns"] > 0 and line["cmac_ns"] > 0 for line in lines)
+
+
+def test_signed_packets_cost_the_checks_that_they_should(assayer):
+    *lines, signing = map(json.loads, assayer("bench", "signatures", "--json").stdout.split())
+    assert [(line["case"], line["checks"] / line["offered"]) for line in lines] == [
+        ("known-token", 1), ("known-token", 1), ("new-token", 2), ("bad-signature", 1),
+        ("bad-token", 1), ("no-room", 0)]
+    assert [round(line["accepted"] / line["offered"], 2) for line in lines] == [1, 1, 1, 0, 0, 0]
+    assert signing["ns_per_packet"] > 0

@@ -190,7 +190,8 @@ static void step(struct reader *input)
     if (arrival.tag && flags & INBOUND) {
         annotator_inbound(&annotator, without_padding(arrival.frame), now_ms);
     } else if (arrival.tag) {
-        struct origin origin = {&account, arrival.tag, flags & JUMBO ? UINT16_MAX : 1500};
+        struct origin origin = {&account, arrival.tag, flags & JUMBO ? UINT16_MAX : 1500,
+                                AS_SCHEME_SYMMETRIC};
         if (flags & STRETCHES)
             stretch(&arrival.frame, size);
         annotator_outbound(&annotator,

@@ -36,6 +36,7 @@ ssize_t __wrap_writev(int fd, const struct iovec *parts);
 
 static const uint8_t too_long[AS_MAX_DATAGRAM + 1];
 static struct tpm tpm;
+static struct keeper *keeper;
 static struct attester attester = {.tpm = &tpm};
 static enum question question;
 static struct reader *script;
@@ -149,7 +150,7 @@ void fuzz_prepare(void)
     site_make();
     must(tpm_open(&tpm, "", &error));
     attester.policy = site.policy;
-    attester.keeper = keeper_new(AS_TIER_PROCESS);
+    keeper = keeper_new(AS_TIER_PROCESS);
     struct as_challenge challenge = {as_attest_header_for(AS_CHALLENGE)};
     struct as_grant grant = {as_attest_header_for(AS_GRANT),
                              .granted.token = {.module = AS_MODULE_TRAFFIC, .expiry = {{1}}}};
@@ -162,8 +163,8 @@ void fuzz_prepare(void)
     size_t size = sizeof(struct as_attest_header) + site.text.size;
     struct as_attest_header header = as_attest_header_for(AS_POLICY);
     SEED(BYTES(POLICY, 1, 0, 0, 0, size >> 8, size), SPAN_OF(header), site.text);
-    struct span owner = span_of_text("\106" DISCOVERY_OWNER "0123456789abcdef0123456789abcdef"
-                                     "0123456789abcdef0123456789abcdef");
+    struct span owner = span_of_string("\106" DISCOVERY_OWNER "0123456789abcdef0123456789abcdef"
+                                       "0123456789abcdef0123456789abcdef");
     SEED(BYTES(NAME, 0, 19 + 2 * (12 + 71)), DNS_START(ns_t_txt), DNS_RECORD(ns_t_txt, 71), owner,
          DNS_RECORD(ns_t_txt, 71), owner, BYTES(0, 19 + 2 * (12 + 10)), DNS_START(ns_t_srv),
          DNS_RECORD(ns_t_srv, 10), BYTES(0, 2, 0, 0, 0, 1, 1, 'v', 0xc0, 12),
@@ -200,6 +201,6 @@ void fuzz_one(struct reader *input)
         ask_for_policy(input);
     else if (question == NAME)
         ask_dns();
-    else if (succeeds(attest(&attester, verifier, &verifier->address, &result, &error)))
+    else if (succeeds(attest(&attester, keeper, verifier, &verifier->address, &result, &error)))
         require(has_granted && result.time_ms / 1000 < as_get32(&result.token.expiry));
 }

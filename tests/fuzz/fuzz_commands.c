@@ -68,7 +68,7 @@ static void seed_evidence(void)
     struct pcr_text line = pcr_text(BANK_SHA256, 0, value);
     struct span attest = sample_attest((struct selection){BANK_SHA256, 1},
                                        digest_span(BANK_SHA256, value), BYTES(9));
-    struct span signature = sample_signature(&ak, attest), text = span_of_text(line.text);
+    struct span signature = sample_signature(&ak, attest), text = span_of_string(line.text);
     must(key_save_public(path_of("ak"), ak.key, &error));
     struct span pem = contents_of(path_of("ak"));
     SEED(BYTES(QUOTE), FIELD(pem), FIELD(attest), FIELD(signature), FIELD(text), sample_log(true));
@@ -95,8 +95,8 @@ void fuzz_prepare(void)
     must(control = control_listen(loop, path_of("socket"), commands, &sampler, &error));
     seed_captures();
     seed_evidence();
-    SEED(BYTES(CONTROL), FIELD(span_of_text("capture {\"count\":9,\"one-in\":1,\"seconds\":1,")),
-         FIELD(span_of_text("\"verdicts\":3,\"host\":\"2001:db8::/32\"}\r\n")));
+    SEED(BYTES(CONTROL), FIELD(span_of_string("capture {\"count\":9,\"one-in\":1,\"seconds\":1,")),
+         FIELD(span_of_string("\"verdicts\":3,\"host\":\"2001:db8::/32\"}\r\n")));
 }
 
 static bool run(int (*command)(int, char **), const char **words)

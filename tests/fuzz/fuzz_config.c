@@ -71,10 +71,10 @@ void fuzz_prepare(void)
 {
     require(mkdir(path_of("a"), 0700) == 0);
     for (int kind = 0; kind < KINDS; kind++)
-        SEED(BYTES(kind), span_of_text(samples[kind]));
-    SEED(BYTES(ARGUMENTS), span_of_text(ASK_FOR_COMPLETIONS "\n--flag\n--l\n"));
-    SEED(BYTES(PLACE), span_of_text("192.0.2.1/24"));
-    SEED(BYTES(PLACE), span_of_text("Example.com.:7470"));
+        SEED(BYTES(kind), span_of_string(samples[kind]));
+    SEED(BYTES(ARGUMENTS), span_of_string(ASK_FOR_COMPLETIONS "\n--flag\n--l\n"));
+    SEED(BYTES(PLACE), span_of_string("192.0.2.1/24"));
+    SEED(BYTES(PLACE), span_of_string("Example.com.:7470"));
 }
 
 static void read_config(enum kind kind, const char *path)
@@ -143,7 +143,7 @@ static void read_arguments(char *lines)
     char *words[32] = {lines};
     size_t count = 1;
     while (lines && *lines && count < AS_COUNT(words) - 1)
-        words[count++] = text_of(span_of_text(strsep(&lines, "\n")));
+        words[count++] = text_of(span_of_string(strsep(&lines, "\n")));
     may_exit = true;
     if (!setjmp(at_exit))
         arguments_parse(&(struct usage){"a", "Does.", "a b", settings}, (int)count, words,

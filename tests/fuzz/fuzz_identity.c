@@ -9,7 +9,7 @@
 #include "tests/fuzz/support/samples.h"
 #include "verifier/token/sealed_key.h"
 
-#define STATE_HEADING       span_of_text("assayer state 2\n")
+#define STATE_HEADING       span_of_string("assayer state 2\n")
 #define KEY_HEADING         ((struct span){(const uint8_t *)"assayer verifier key 1\n\0\13\0\0\0\1", 29})
 #define MESSAGE(type, size) BYTES(AS_ENROL_VERSION, type, 0, (uint8_t)(size))
 
@@ -93,7 +93,7 @@ void fuzz_prepare(void)
     SEED(BYTES(SEALED_KEY), key);
     SEED(BYTES(KEY), sealed(KEY_HEADING, key));
     SEED(BYTES(SEALED_STATE), SPAN_OF(ak_seed), FIELD(certificate));
-    SEED(BYTES(STATE), span_of_text("assayer state 1\n"), SPAN_OF(ak_seed), FIELD(certificate));
+    SEED(BYTES(STATE), span_of_string("assayer state 1\n"), SPAN_OF(ak_seed), FIELD(certificate));
     struct identity identity = {ak_seed};
     must(identity_adopt(&identity, site.policy, certificate, &error));
     must(identity_save(&identity, &tpm, path_of("state"), &error));

@@ -92,7 +92,7 @@ static void seed_evidence(uint8_t tier, uint32_t mask, struct span values, struc
     struct span stale = evidence_for((struct reader){written(&recipe)}, (struct as_hash){{0}});
     if (!tier) {
         SEED(BYTES(SIGNED_APPLICATION), written(&recipe));
-        SEED(BYTES(APPLICATION), span_of_text(application_with(stale)));
+        SEED(BYTES(APPLICATION), span_of_string(application_with(stale)));
         return;
     }
     SEED(BYTES(SIGNED, tier), written(&recipe));
@@ -126,7 +126,7 @@ void fuzz_prepare(void)
     site_make();
     ak = sample_ak(false);
     must(key_save_private(path_of("key"), site.verifier, &error));
-    must(verifier_read_config(&verifier, file_of("config", span_of_text(config)), &error));
+    must(verifier_read_config(&verifier, file_of("config", span_of_string(config)), &error));
     must(verifier_load_sites(&verifier, &error));
     must(journal_open(&verifier.service.journal, "/dev/null", &error));
     verifier.service.loop = event_base_new();

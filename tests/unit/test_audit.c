@@ -21,10 +21,9 @@ static int tear_down(void **state)
 
 static void arrive(uint64_t sender, struct as_digest digest, uint16_t size, uint64_t now_ms)
 {
-    struct as_trailer trailer = {.stamp.digest = digest, .tail = as_tail_for(size)};
     if (chance(AUDIT_ONE_IN) == 0)
         audit_count(audit, (struct suspect){sender, 7}, digest.packets > as_digest_encode(500),
-                    &trailer, now_ms);
+                    &digest, as_charge(AS_SCHEME_SYMMETRIC, size), now_ms);
 }
 
 static bool is_convicted(uint64_t sender, uint64_t now_ms)
@@ -80,9 +79,9 @@ TEST(a_cheat_is_convicted_among_a_crowd_though_it_sometimes_claims_much)
 TEST(a_lie_about_bytes_alone_is_enough)
 {
     struct as_digest light = {as_digest_encode(1000), as_digest_encode(100000), 1};
-    struct as_trailer trailer = {.stamp.digest = light, .tail = as_tail_for(1400)};
     for (uint64_t ms = 0; ms < 4000; ms += AUDIT_ONE_IN)
-        audit_count(audit, (struct suspect){3, 7}, 0, &trailer, NOW_MS + ms);
+        audit_count(audit, (struct suspect){3, 7}, 0, &light, as_charge(AS_SCHEME_SYMMETRIC, 1400),
+                    NOW_MS + ms);
     assert_true(is_convicted(3, NOW_MS + 4000));
 }
 

@@ -213,7 +213,7 @@ TEST(an_agent_names_the_queue_that_the_filter_gives)
         struct site_source source = {.policy = policy_of(text)};
         struct rules *compiled = rules_build(&source, 1, &(struct error){""});
         for (int round = 0; round < 1000; round++) {
-            struct as_trailer trailer = {
+            struct as_claim trailer = {
                 .token = {.module = AS_MODULE_TRAFFIC, .tier = (uint8_t)(1 + chance(2))},
                 .stamp.digest = {(uint8_t)chance(40), (uint8_t)chance(80), (uint8_t)chance(12)}};
             enum queue given = rules_classify(compiled->sites, &trailer);

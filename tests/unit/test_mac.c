@@ -3,7 +3,7 @@
 
 #include "filter/mac/mac.h"
 #include "lib/base/memory.h"
-#include "minivisor/modules/traffic/cmac.h"
+#include "minivisor/modules/cmac.h"
 #include "tests/unit/support/support.h"
 
 enum {

@@ -8,9 +8,10 @@ static struct toy_site site;
 static int set_up(void **state)
 {
     (void)state;
-    uint8_t seed[TRAFFIC_SEED_SIZE];
-    chance_fill(seed, sizeof seed);
-    traffic_init(&module, seed);
+    struct as_hash seed;
+    chance_fill(&seed, sizeof seed);
+    module = (struct traffic_module){0};
+    wallet_init(&module.wallet, AS_MODULE_TRAFFIC, &seed);
     toy_site_init(&site, NOW_MS, 600);
     return 0;
 }
@@ -25,13 +26,14 @@ static int tear_down(void **state)
 static enum as_call_status ask(const struct toy_site *whom, uint64_t now_ms,
                                struct as_attest_answer *out)
 {
-    return traffic_attest(&module, &whom->owner_key, &whom->voucher, &(struct as_cookie){0}, now_ms,
-                          out);
+    struct as_attest_call call = {whom->owner_key, .voucher = whom->voucher};
+    return wallet_attest(&module.wallet, &call, now_ms, out);
 }
 
 static enum as_call_status install(uint32_t slot, struct as_grant grant, uint64_t now_ms)
 {
-    return traffic_install(&module, slot, &grant, now_ms, &(struct as_install_answer){0});
+    return wallet_install(&module.wallet, slot, &grant, sizeof grant, now_ms,
+                          &(struct as_install_answer){0});
 }
 
 static uint32_t join(const struct toy_site *whom, uint64_t now_ms)
@@ -75,9 +77,8 @@ TEST(there_is_no_trailer_without_a_live_token)
     uint32_t slot = join(&site, 1000);
     stamp(slot, 600999);
     assert_int_equal(traffic_annotate(&module, slot, &hello, 601000, &trailer), AS_CALL_NO_TOKEN);
-    assert_int_equal(traffic_annotate(&module, TRAFFIC_SLOTS, &hello, 0, &trailer),
-                     AS_CALL_NO_SLOT);
-    assert_int_equal(install(TRAFFIC_SLOTS, (struct as_grant){0}, 0), AS_CALL_NO_SLOT);
+    assert_int_equal(traffic_annotate(&module, WALLET_SLOTS, &hello, 0, &trailer), AS_CALL_NO_SLOT);
+    assert_int_equal(install(WALLET_SLOTS, (struct as_grant){0}, 0), AS_CALL_NO_SLOT);
 }
 
 TEST(only_a_verifier_that_the_owner_vouches_for_is_heard)
@@ -125,11 +126,11 @@ TEST(neither_renewing_nor_inventing_sites_launders_the_count)
     assert_int_equal(stamp(join(&site, 20), 30).stamp.digest.packets, as_digest_encode(100));
 
     /* The token has lapsed, but the count of destinations has not. */
-    for (int i = 1; i <= TRAFFIC_SLOTS; i++) {
+    for (int i = 1; i <= WALLET_SLOTS; i++) {
         struct toy_site invented;
         struct as_attest_answer request;
         toy_site_init(&invented, NOW_MS, 600);
-        if (i < TRAFFIC_SLOTS) {
+        if (i < WALLET_SLOTS) {
             assert_int_equal(stamp(join(&invented, 60000), 60000).stamp.digest.packets,
                              as_digest_encode(1));
         } else {

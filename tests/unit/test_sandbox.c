@@ -34,14 +34,13 @@ TEST(the_agent_cannot_choose_the_modules_seed_or_take_its_state)
 {
     static uint8_t answer[AS_MAX_ANSWER];
     struct module_secrets chosen = {0};
-    struct traffic_module *module = hosted_module_new();
+    struct hosted *module = hosted_new(AS_MODULE_TRAFFIC);
+    assert_int_equal(hosted_call(module, MODULE_OP_START, SPAN_OF(chosen), answer, &(size_t){0}),
+                     AS_CALL_UNKNOWN);
     assert_int_equal(
-        hosted_module_call(module, MODULE_OP_START, SPAN_OF(chosen), answer, &(size_t){0}),
+        hosted_call(module, AS_OP_SAVE, (struct span){0}, answer, &(size_t){sizeof answer}),
         AS_CALL_UNKNOWN);
-    assert_int_equal(
-        hosted_module_call(module, AS_OP_SAVE, (struct span){0}, answer, &(size_t){sizeof answer}),
-        AS_CALL_UNKNOWN);
-    hosted_module_free(module);
+    hosted_free(module);
 }
 
 RUN_TESTS(CASE(it_dies_at_any_call_but_its_own),

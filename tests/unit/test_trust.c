@@ -27,7 +27,7 @@ static struct authority authority;
 static struct issuer issuer;
 static struct service service;
 static struct patron patron;
-static struct traffic_module module;
+static struct wallet wallet;
 static const struct verifier_key verifier_key = {7, {1, 2, 3}};
 static uint32_t now;
 static struct error error;
@@ -254,9 +254,11 @@ static struct request make_request(const struct answer *certificate, struct dece
     struct as_hash nonce;
     for (int i = 0; i < 2; i++) {
         nonce = made.module.binding;
-        assert_int_equal(traffic_attest(&module, &policy->owner, &site.voucher, &challenge->cookie,
-                                        0, &made.module),
-                         AS_CALL_OK);
+        assert_int_equal(
+            wallet_attest(&wallet,
+                          &(struct as_attest_call){policy->owner, site.voucher, challenge->cookie},
+                          0, &made.module),
+            AS_CALL_OK);
     }
     struct as_request header = {as_attest_header_for(AS_REQUEST), policy->site, challenge->cookie,
                                 .module = made.module.module};
@@ -284,9 +286,9 @@ static struct as_token attest(const struct answer *certificate, struct deceit de
     struct datagram answer = send_from("192.0.2.1", request.datagram);
     struct as_install_answer installed;
     if (as_attest_type_of(answer.bytes, answer.size) == AS_GRANT) {
-        assert_int_equal(traffic_install(&module, request.module.slot,
-                                         (struct as_grant *)answer.bytes, 0, &installed),
-                         AS_CALL_OK);
+        assert_int_equal(
+            wallet_install(&wallet, request.module.slot, answer.bytes, answer.size, 0, &installed),
+            AS_CALL_OK);
         return installed.token;
     }
     assert_true(session_open(request.module.agent_key, answer.bytes,
@@ -475,7 +477,8 @@ static int set_up(void **state)
     toy_site_init(&site, NOW_MS, 600);
     as_put32(&site.voucher.vouched.expiry, UINT32_MAX);
     site.voucher.signature = key_sign(site.owner, AS_LABEL_VOUCHER, SPAN_OF(site.voucher.vouched));
-    traffic_init(&module, (uint8_t[TRAFFIC_SEED_SIZE]){1});
+    wallet = (struct wallet){0};
+    wallet_init(&wallet, AS_MODULE_TRAFFIC, &(struct as_hash){{1}});
 
     authority =
         (struct authority){&patron,

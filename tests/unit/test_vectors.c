@@ -5,7 +5,7 @@
 #include "filter/core/check.h"
 #include "lib/base/hex.h"
 #include "lib/packet/edit.h"
-#include "minivisor/modules/traffic/cmac.h"
+#include "minivisor/modules/cmac.h"
 #include "tests/unit/support/support.h"
 
 static json_t *vectors(void)

@@ -146,7 +146,10 @@ static void record(const struct authority *authority, struct patron *site, enum 
     enum enrolment_outcome outcome = type == AS_CERTIFICATE ? ENROLMENT_CERTIFIED
                                      : type == AS_RECALL    ? ENROLMENT_RECALLED
                                                             : ENROLMENT_DENIED;
-    ++*(site ? &site->counts[outcome] : &authority->service->strangers);
+    if (site)
+        site->counts[outcome]++;
+    else
+        authority->service->strangers++;
     decision->site = site ? site->name : "-";
     decision->outcome = enrolment_outcomes[outcome];
     journal_write(&authority->service->journal, now * MS_PER_SECOND, decision);

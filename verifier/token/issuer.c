@@ -5,13 +5,14 @@
 #include "lib/appraise/appraise.h"
 #include "lib/crypto/session.h"
 #include "lib/policy/parcel.h"
+#include "lib/scheme/grant.h"
 
 enum {
     REPLICA_SKEW_SECONDS = 2,
 };
 
 _Static_assert(sizeof(struct as_challenge) <= sizeof(struct as_hello), "no amplification");
-_Static_assert(sizeof(struct as_grant) <= sizeof(struct as_request), "no amplification");
+_Static_assert(AS_MAX_GRANT <= sizeof(struct as_request), "no amplification");
 
 const char *const issuer_outcomes[] = {"challenged", "issued",  "refused",
                                        "bad-cookie", "garbled", NULL};
@@ -49,10 +50,6 @@ const struct verifier_key *issuer_key(const struct issuer *issuer, uint32_t now,
                                       struct error *error)
 {
     const struct policy_verifier *entry = issuer->entry;
-    if (!entry) {
-        error_set(error, "the site has withdrawn this verifier");
-        return NULL;
-    }
     const struct term *latest = NULL;
     for (const struct term *term = entry->terms; term < entry->terms + entry->term_count; term++)
         if (term->from <= now && (!latest || term->from >= latest->from))
@@ -103,24 +100,14 @@ static size_t challenge(const struct issuer *issuer, const struct endpoint *peer
     return sizeof *answer;
 }
 
-/* Returns the token's expiry. */
-static uint32_t grant(const struct issuer *issuer, const struct verifier_key *secret,
-                      const struct appraisal *appraisal, uint64_t now_ms,
-                      const uint8_t key[AS_KEY_SIZE], struct as_grant *answer)
+static struct as_token token_for(const struct issuer *issuer, const struct appraisal *appraisal,
+                                 uint32_t now)
 {
-    uint64_t expiry = as_min(now_ms / 1000 + issuer->token_seconds,
-                             as_min(appraisal->expiry, issuer->policy->expiry));
-    struct as_token token = {.module = AS_MODULE_TRAFFIC, .tier = appraisal->tier};
-    as_put16(&token.key_id, secret->id);
-    as_put32(&token.expiry, (uint32_t)expiry);
+    struct as_token token = {.module = appraisal->wish.module, .tier = appraisal->wish.tier};
+    as_put32(&token.expiry, (uint32_t)as_min((uint64_t)now + issuer->token_seconds,
+                                             as_min(appraisal->expiry, issuer->policy->expiry)));
     as_put64(&token.sender, appraisal->sender);
-
-    answer->header = as_attest_header_for(AS_GRANT);
-    answer->granted.token = token;
-    derive_sender_key(secret, &token, answer->granted.sender_key);
-    as_put64(&answer->granted.time, now_ms);
-    session_seal(key, answer, offsetof(struct as_grant, seal), sizeof *answer);
-    return (uint32_t)expiry;
+    return token;
 }
 
 static size_t refuse(const struct appraisal *appraisal, const struct error *reason, size_t limit,
@@ -148,18 +135,25 @@ static size_t decide(struct issuer *issuer, const struct endpoint *peer,
     uint32_t now = (uint32_t)(now_ms / 1000);
     struct appraisal appraisal = {0};
     struct error reason;
-    const struct verifier_key *secret = issuer_key(issuer, now, &reason);
-    bool is_good = secret && appraise(issuer->policy, issuer->ca, &request->binding,
-                                      request->evidence, now, &appraisal, &reason);
+    struct grantor grantor = {issuer->policy, issuer->entry, .identity = issuer->identity};
+    bool is_good = (issuer->entry || fail(&reason, "the site has withdrawn this verifier")) &&
+                   appraise(issuer->policy, issuer->ca, &request->binding, request->evidence, now,
+                            &appraisal, &reason) &&
+                   (!schemes[appraisal.wish.scheme]->shares_keys ||
+                    (grantor.shared_key = issuer_key(issuer, now, &reason)));
     enum issuer_outcome outcome = is_good ? ISSUER_ISSUED : ISSUER_REFUSED;
     struct decision decision = {issuer->name, issuer_outcomes[outcome],
                                 is_good ? "its evidence meets the policy" : reason.text, peer,
                                 .sender = appraisal.sender};
-    size_t size = sizeof(struct as_grant);
+    size_t size;
     if (is_good) {
-        decision.tier = as_tier_name(appraisal.tier);
-        decision.key_id = secret->id;
-        decision.expiry = grant(issuer, secret, &appraisal, now_ms, request->keys.module, answer);
+        struct as_token token = token_for(issuer, &appraisal, now);
+        size = grant_write(&grantor, appraisal.wish.scheme, &request->binding.module, &token,
+                           now_ms, request->keys.module, answer);
+        decision.tier = as_tier_name(token.tier);
+        decision.module = as_module_name(token.module);
+        decision.key_id = as_get16(&token.key_id);
+        decision.expiry = as_get32(&token.expiry);
     } else {
         size = refuse(&appraisal, &reason, request->size, request->keys.agent, answer);
     }

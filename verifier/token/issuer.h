@@ -40,7 +40,7 @@ struct issuer {
 bool issuer_set_policy(struct issuer *issuer, const struct policy *policy, struct error *error);
 void issuer_stop(struct issuer *issuer);
 
-/* What it issues under at this time. NULL if it cannot issue. */
+/* The shared key that it issues under at this time, if it is not withdrawn. NULL if it has none. */
 const struct verifier_key *issuer_key(const struct issuer *issuer, uint32_t now,
                                       struct error *error);
 

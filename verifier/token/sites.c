@@ -96,7 +96,8 @@ static bool load_site(struct verifier *verifier, size_t number, struct error *er
                   "%s: no [verifier] in the policy has this identity's key: it is withdrawn, or "
                   "the policy is from before its admission",
                   identity);
-    else if (issuer_key(&site->issuer, UINT32_MAX, error))
+    else if (!policy_uses(site->policy, AS_SCHEME_SYMMETRIC) ||
+             issuer_key(&site->issuer, UINT32_MAX, error))
         return true;
     error_wrap(error, "site %s", files->name);
     bool is_shared =

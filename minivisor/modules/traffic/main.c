@@ -1,8 +1,8 @@
 /* The traffic module as MiniVisor runs it. */
-#include "minivisor/modules/traffic/serve.h"
+#include "minivisor/modules/traffic/traffic.h"
 
 uint32_t module_main(struct module_call *call)
 {
     static struct traffic_module module;
-    return traffic_serve(&module, call);
+    return module_serve(&traffic_kind, &module.wallet, call);
 }

@@ -68,8 +68,8 @@ struct as_digest meter_doubt(struct as_digest digest, uint64_t now_ms)
     return digest;
 }
 
-bool meter_has_decayed(const struct meter *meter, uint64_t now_ms)
+uint64_t meter_runs_out_ms(const struct meter *meter)
 {
     const struct meter_counts *counts = &meter->counts;
-    return counts->destination_sum == 0 || now_ms / 1000 >= counts->second + METER_SECONDS;
+    return counts->destination_sum ? (counts->second + METER_SECONDS) * 1000 : 0;
 }

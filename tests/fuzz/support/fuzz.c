@@ -78,7 +78,7 @@ char *text_of(struct span bytes)
 
 const char *path_of(const char *name)
 {
-    return text_of(span_of_text(path_in(scratch.text, name).text));
+    return text_of(span_of_string(path_in(scratch.text, name).text));
 }
 
 const char *file_of(const char *name, struct span bytes)

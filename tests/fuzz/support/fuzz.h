@@ -25,11 +25,6 @@ void seed(const struct span *parts, size_t count);
 /* For SEED(): what read_field() reads. */
 #define FIELD(span) BYTES((uint8_t)((span).size >> 8), (uint8_t)(span).size), (span)
 
-static inline struct span span_of_text(const char *text)
-{
-    return (struct span){(const uint8_t *)text, strlen(text)};
-}
-
 #define require(condition) ((condition) ? (void)0 : broken(__FILE__, __LINE__, #condition))
 _Noreturn void broken(const char *file, int line, const char *what);
 

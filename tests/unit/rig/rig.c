@@ -8,7 +8,6 @@
 #include "minivisor/core/guest.h"
 #include "minivisor/core/image.h"
 #include "minivisor/core/trust.h"
-#include "minivisor/modules/traffic/serve.h"
 
 struct rig rig;
 struct module modules[MAX_MODULES + 1];
@@ -86,7 +85,9 @@ bool module_run(struct cpu *cpu, struct module *module)
     ASAN_POISON_MEMORY_REGION(box->request, sizeof box->request + sizeof box->answer);
     ASAN_UNPOISON_MEMORY_REGION(box->request, call->request_size);
     ASAN_UNPOISON_MEMORY_REGION(box->answer, call->answer_room);
-    box->status = traffic_serve(&rig.traffic, call);
+    box->status = module->id == AS_MODULE_MAIL
+                      ? module_serve(&mail_kind, &rig.mail.wallet, call)
+                      : module_serve(&traffic_kind, &rig.traffic.wallet, call);
     ASAN_UNPOISON_MEMORY_REGION(box->request, sizeof box->request + sizeof box->answer);
     if (rig.after_module)
         rig.after_module(box);
@@ -105,7 +106,7 @@ void rig_map_afresh(void)
 
 void rig_launch(void)
 {
-    static struct mailbox mailbox;
+    static struct mailbox mailboxes[2];
     guest_space.count = 0;
     space_add(&guest_space,
               (struct region){0, RIG_RAM, (uintptr_t)rig.ram, MAY_WRITE | MAY_RUN | FOR_USER});
@@ -115,14 +116,16 @@ void rig_launch(void)
     rig.tpm_is_busy = false;
     rig.after_module = NULL;
     launch_ms = rig.now_ms;
-    modules[0] = (struct module){AS_MODULE_TRAFFIC, .mailbox = &mailbox};
+    modules[0] = (struct module){AS_MODULE_TRAFFIC, .mailbox = &mailboxes[0]};
+    modules[1] = (struct module){AS_MODULE_MAIL, .mailbox = &mailboxes[1]};
+    rig.called = AS_MODULE_TRAFFIC;
     if (!calls_start(&rig.cpu))
         abort();
 }
 
 enum as_call_status rig_call_as_is(uint8_t operation)
 {
-    rig.cpu.registers[RAX] = as_call_number(AS_MODULE_TRAFFIC, operation);
+    rig.cpu.registers[RAX] = as_call_number(rig.called, operation);
     return calls_serve(&rig.cpu);
 }
 
@@ -144,8 +147,9 @@ uint8_t rig_join(const struct toy_site *site)
     const struct as_attest_answer *answer = (const void *)(rig.ram + RIG_ANSWER);
     if (rig_call(AS_OP_ATTEST, SPAN_OF(attest)) != AS_CALL_OK)
         abort();
-    struct as_install_call install = {answer->slot, toy_site_grant(site, &answer->module)};
-    if (rig_call(AS_OP_INSTALL, SPAN_OF(install)) != AS_CALL_OK)
+    uint8_t install[1 + AS_MAX_GRANT] = {answer->slot};
+    size_t size = 1 + toy_site_answer(site, &answer->module, install + 1).size;
+    if (rig_call(AS_OP_INSTALL, (struct span){install, size}) != AS_CALL_OK)
         abort();
-    return install.slot;
+    return install[0];
 }

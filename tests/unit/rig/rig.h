@@ -1,11 +1,12 @@
 /* The hypercall layer on the host, with an array for the guest's RAM, and counters for the TPM and
- * the clock. The module is the real one, called directly. */
+ * the clock. The modules are the real ones, called directly. */
 #ifndef TESTS_UNIT_RIG_H
 #define TESTS_UNIT_RIG_H
 
 #include "agent/bench/toy_site.h"
 #include "minivisor/core/calls.h"
 #include "minivisor/core/modules.h"
+#include "minivisor/modules/mail/mail.h"
 
 /* Virtual page N is physical page N at first, for any use by a process. */
 enum {
@@ -24,6 +25,8 @@ extern struct rig {
     };
     struct cpu cpu;
     struct traffic_module traffic;
+    struct mail_module mail;
+    uint8_t called; /* the module that gets the calls; after a launch, traffic */
     uint64_t now_ms, counter;
     bool tpm_is_busy;
     struct as_hash bound;
@@ -34,7 +37,7 @@ extern struct rig {
 void rig_launch(void);
 void rig_map_afresh(void);
 
-/* Calls the traffic module with the registers as they are. */
+/* Calls with the registers as they are. */
 enum as_call_status rig_call_as_is(uint8_t operation);
 /* The answer is then at RIG_ANSWER. */
 enum as_call_status rig_call(uint8_t operation, struct span request);

@@ -1,4 +1,4 @@
-#include "minivisor/modules/traffic/cmac.h"
+#include "minivisor/modules/cmac.h"
 
 static void absorb(const struct cmac *cmac, uint8_t *state, const void *blocks, size_t size)
 {
@@ -28,16 +28,16 @@ void cmac_init(struct cmac *cmac, const uint8_t key[AS_KEY_SIZE])
     double_block(cmac->padded, cmac->whole);
 }
 
-void cmac_tag(const struct cmac *cmac, const struct as_mac_header *header, const uint8_t *payload,
-              size_t size, uint8_t tag[AS_TAG_SIZE])
+void cmac_tag(const struct cmac *cmac, const void *header, const uint8_t *payload, size_t size,
+              uint8_t tag[AS_TAG_SIZE])
 {
     uint8_t state[CMAC_BLOCK] = {0}, last[CMAC_BLOCK] = {0};
-    const uint8_t *rest = (const uint8_t *)header;
+    const uint8_t *rest = header;
     if (size > 0) {
-        absorb(cmac, state, header, sizeof *header);
+        absorb(cmac, state, header, AS_HEADER_SIZE);
         rest = payload;
     } else {
-        size = sizeof *header;
+        size = AS_HEADER_SIZE;
     }
     size_t inner = (size - 1) / CMAC_BLOCK * CMAC_BLOCK, left = size - inner;
     absorb(cmac, state, rest, inner);

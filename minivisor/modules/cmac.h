@@ -1,6 +1,6 @@
 /* AES-CMAC (RFC 4493), as the two subkeys and the padding around BearSSL's CBC-MAC. */
-#ifndef MINIVISOR_MODULES_TRAFFIC_CMAC_H
-#define MINIVISOR_MODULES_TRAFFIC_CMAC_H
+#ifndef MINIVISOR_MODULES_CMAC_H
+#define MINIVISOR_MODULES_CMAC_H
 
 #include <assayer/trailer.h>
 #include <bearssl.h>
@@ -15,7 +15,8 @@ struct cmac {
 };
 
 void cmac_init(struct cmac *cmac, const uint8_t key[AS_KEY_SIZE]);
-void cmac_tag(const struct cmac *cmac, const struct as_mac_header *header, const uint8_t *payload,
-              size_t size, uint8_t tag[AS_TAG_SIZE]);
+/* `header` has AS_HEADER_SIZE bytes. */
+void cmac_tag(const struct cmac *cmac, const void *header, const uint8_t *payload, size_t size,
+              uint8_t tag[AS_TAG_SIZE]);
 
 #endif

@@ -1,0 +1,108 @@
+#include "filter/core/slow.h"
+
+#include "filter/core/steps.h"
+
+static struct annotation annotation_of(const struct slow_check *check)
+{
+    return (struct annotation){&check->claim->token, check->claim + 1, &check->header,
+                               check->payload};
+}
+
+/* These schemes share no keys. */
+static struct site_source source_of(const struct slow_check *check)
+{
+    return (struct site_source){.policy = (struct policy *)check->site->policy};
+}
+
+static bool settle(struct slow_check *check, enum as_verdict verdict)
+{
+    refuse(&check->outcome, check->site, verdict);
+    return false;
+}
+
+bool slow_screen(struct checker *checker, struct frame frame, uint64_t now_ms,
+                 struct slow_check *check)
+{
+    struct packet packet;
+    packet_parse(&packet, checker->link, frame);
+    uint8_t scheme = packet_scheme(&packet);
+    uint16_t prefix = scheme ? rules_route(checker->rules, &packet) : ROUTE_NONE;
+    if (prefix == ROUTE_NONE) {
+        check->outcome = (struct outcome){AS_UNPROTECTED, QUEUE_PASS, .zone = prefix, prefix};
+        return false;
+    }
+    struct prefix_rules found = checker->rules->prefixes[prefix];
+    check->outcome = (struct outcome){AS_VALID, .zone = found.zone, prefix};
+    check->site = found.site;
+    check->payload = (struct span){packet.payload, packet.payload_size - as_trailer_size(scheme)};
+    check->claim = (const struct as_claim *)(packet.payload + check->payload.size);
+    as_mac_header_fill(&check->header, packet_destination(&packet), packet.protocol, packet.port,
+                       &check->claim->stamp);
+    check->header.scheme = scheme;
+
+    struct site_source source = source_of(check);
+    struct annotation annotation = annotation_of(check);
+    enum acquaintance token =
+        found.site->schemes >> scheme & 1
+            ? schemes[scheme]->recognise(checker->memories.of[scheme], &source, &annotation)
+            : TOKEN_OF_UNKNOWN_KEY;
+    check->is_new = token == TOKEN_NEW;
+    enum as_verdict verdict =
+        token == TOKEN_OF_UNKNOWN_KEY
+            ? AS_UNKNOWN_KEY
+            : judge_times(window_at(checker, now_ms), check->claim, &check->age);
+    return verdict == AS_VALID || settle(check, verdict);
+}
+
+static void judge_authentic(struct checker *checker, uint64_t now_ms, struct slow_check *check)
+{
+    const struct site_rules *site = check->site;
+    const struct as_claim *claim = check->claim;
+    struct replay *replay = checker->replay;
+    struct mac_block blocks[MAC_BURST] = {0};
+    const hash_words *hash = (const hash_words *)blocks;
+    replay_input(blocks, site, claim);
+    checker->mac.engine->encrypt(&checker->mac, &replay->key, blocks, 1);
+
+    uint64_t sender = as_get64(&claim->token.sender);
+    uint64_t number = window_at(checker, now_ms).first_ms / GENERATION_MS + check->age;
+    uint32_t generation = number % GENERATIONS;
+    struct replay_query query = {replay_locate(replay->layout, generation, *hash), number,
+                                 generation};
+    enum as_verdict verdict =
+        rules_revoke(site, sender)
+            ? AS_REVOKED
+            : replay_record(replay, &checker->ledger,
+                            replay_quotas_for(replay, checker->rules->site_count), query, hash,
+                            sender, site->bucket, replay->workers > 1);
+    if (verdict != AS_VALID) {
+        settle(check, verdict);
+        return;
+    }
+    classify(&check->outcome, site, claim);
+    if (is_sampled(*hash))
+        audit_packet(checker->audit, site, claim,
+                     as_charge(check->header.scheme, (uint16_t)check->payload.size), now_ms);
+    demote_if_cheat(checker->audit, site, claim, now_ms, &check->outcome);
+}
+
+bool slow_step(struct checker *checker, uint64_t now_ms, struct slow_check *check)
+{
+    const struct scheme *scheme = schemes[check->header.scheme];
+    struct site_source source = source_of(check);
+    struct annotation annotation = annotation_of(check);
+    if (!(check->is_new ? scheme->learn : scheme->verify)(
+            checker->memories.of[check->header.scheme], &source, &annotation))
+        return settle(check, AS_FORGED);
+    if (!check->is_new)
+        judge_authentic(checker, now_ms, check);
+    return check->is_new;
+}
+
+struct outcome check_slowly(struct checker *checker, struct frame frame, uint64_t now_ms)
+{
+    struct slow_check check;
+    while (slow_screen(checker, frame, now_ms, &check) && slow_step(checker, now_ms, &check))
+        continue;
+    return check.outcome;
+}

@@ -1,0 +1,104 @@
+/* The steps of a check that are the same in every scheme, for check.c and slow.c. */
+#ifndef FILTER_CORE_STEPS_H
+#define FILTER_CORE_STEPS_H
+
+#include <string.h>
+
+#include "filter/core/check.h"
+#include "filter/core/replay_record.h"
+
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
+
+/* The clock, in the forms that a packet is compared with. */
+struct window {
+    uint64_t first_ms;
+    int64_t span_ms; /* below 0 while the filter is starting */
+    uint64_t now_seconds;
+};
+
+AS_INLINE struct window window_at(const struct checker *checker, uint64_t now_ms)
+{
+    uint64_t first_ms = now_ms - as_min(now_ms, AS_WINDOW_MS);
+    first_ms = first_ms > checker->earliest_ms ? first_ms : checker->earliest_ms;
+    return (struct window){first_ms, (int64_t)(now_ms + AS_WINDOW_MS - first_ms), now_ms / 1000};
+}
+
+/* AS_EXPIRED, AS_STALE or AS_VALID. `age` gets its generation of the replay memory, counted from
+ * the window's first. */
+AS_INLINE enum as_verdict judge_times(struct window window, const struct as_claim *claim,
+                                      uint32_t *age)
+{
+    uint32_t offset_ms = as_get32(&claim->stamp.time) - (uint32_t)window.first_ms;
+    if (RARELY(as_get32(&claim->token.expiry) <= window.now_seconds))
+        return AS_EXPIRED;
+    if (RARELY(offset_ms > window.span_ms))
+        return AS_STALE;
+    *age = (uint32_t)(window.first_ms % GENERATION_MS + offset_ms) / GENERATION_MS;
+    return AS_VALID;
+}
+
+AS_INLINE void refuse(struct outcome *outcome, const struct site_rules *site,
+                      enum as_verdict verdict)
+{
+    outcome->verdict = verdict;
+    outcome->queue = site->queue_of_verdict[verdict];
+    outcome->note = NOTE_NONE;
+}
+
+/* Takes the digest at its word. A later refusal undoes this. */
+AS_INLINE void classify(struct outcome *outcome, const struct site_rules *site,
+                        const struct as_claim *claim)
+{
+    outcome->queue = rules_classify(site, claim);
+    if (RARELY(claim->stamp.digest.destinations > site->most_destinations)) {
+        outcome->queue = site->spreaders_queue;
+        outcome->note = NOTE_SPREADER;
+    }
+    if (RARELY(site->queue_of_verdict[AS_VALID] == QUEUE_DROP))
+        outcome->queue = QUEUE_DROP;
+}
+
+/* What the replay hash takes: the sender, the time and the nonce, which lie together. Never the
+ * proof, since anyone can turn a good ECDSA signature into another. */
+AS_INLINE void replay_input(struct mac_block *block, const struct site_rules *site,
+                            const struct as_claim *claim)
+{
+    uint64_t __attribute__((vector_size(MAC_BLOCK))) input, salt = {site->salt, 0};
+    memcpy(&input, (const uint8_t *)claim + offsetof(struct as_claim, token.sender), sizeof input);
+    input ^= salt;
+    memcpy(block, &input, sizeof input);
+}
+
+/* For the audit. The replay memory leaves the top of this word unused. */
+AS_INLINE bool is_sampled(hash_words hash)
+{
+    return hash[0] <= UINT32_MAX / AUDIT_ONE_IN;
+}
+
+AS_INLINE struct suspect suspect_of(const struct site_rules *site, const struct as_claim *claim)
+{
+    return (struct suspect){as_get64(&claim->token.sender), site->salt};
+}
+
+/* For a valid packet that is sampled. */
+AS_INLINE void audit_packet(struct audit *audit, const struct site_rules *site,
+                            const struct as_claim *claim, uint32_t charge, uint64_t now_ms)
+{
+    enum queue class = rules_classify(site, claim);
+    if (class < QUEUE_LEGACY)
+        audit_count(audit, suspect_of(site, claim), class, &claim->stamp.digest, charge, now_ms);
+}
+
+/* For any valid packet. */
+AS_INLINE void demote_if_cheat(struct audit *audit, const struct site_rules *site,
+                               const struct as_claim *claim, uint64_t now_ms,
+                               struct outcome *outcome)
+{
+    if (!audit_holds(audit, suspect_of(site, claim), now_ms))
+        return;
+    if (outcome->queue < site->unproven_queue) /* the worse of the two */
+        outcome->queue = site->unproven_queue;
+    outcome->note = NOTE_CHEAT;
+}
+
+#endif

@@ -1,0 +1,33 @@
+/* Mail addresses, as the envelope has them: "bob@example.com". */
+#ifndef LIB_MAIL_ADDRESSES_H
+#define LIB_MAIL_ADDRESSES_H
+
+#include <assayer/mail.h>
+
+#include "lib/base/cursor.h"
+#include "lib/base/error.h"
+
+enum {
+    ADDRESS_SIZE = 320, /* with its terminator */
+};
+
+/* Each is there once, in any letter case. All zero is an empty one. */
+struct address_list {
+    char **items;
+    size_t count;
+};
+
+/* Whether it can stand in an SMTP command or be an argument, as it is. */
+bool address_is_sound(const char *address, struct error *error);
+/* What follows its last @, or "". */
+const char *address_domain(const char *address);
+
+/* Fails for one that is not sound, or past AS_MAX_RECIPIENTS. */
+bool addresses_add(struct address_list *list, const char *address, struct error *error);
+/* Adds those of a field such as To (RFC 5322), without their names, comments and groups. After one
+ * that fails, it goes on with the rest. */
+bool addresses_parse(struct address_list *list, struct span text, struct error *error);
+bool addresses_have(const struct address_list *list, const char *address);
+void addresses_free(struct address_list *list);
+
+#endif

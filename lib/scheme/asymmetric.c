@@ -1,0 +1,155 @@
+/* The credential is the verifier's signature on the module's key, and the proof has that and the
+ * module's own. The memory is a cache of tokens. Only one that a verifier signed gets in, and a
+ * sender has one place, so neither a flood nor renewing without end pushes others out. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/base/memory.h"
+#include "lib/scheme/scheme.h"
+
+enum {
+    SETS_LOG2 = 12,
+    WAYS = 4,
+};
+
+/* What a verifier signs. */
+struct endorsed {
+    struct as_hash site;
+    struct as_token token;
+    struct as_short_key key;
+};
+
+struct entry {
+    struct as_hash site;
+    struct as_public_key verifier;
+    struct as_token token;
+    struct as_endorsed_key endorsed;
+    struct as_public_key key;
+};
+
+struct cache {
+    uint64_t multiplier; /* secret and odd */
+    uint64_t uses;
+    /* Apart from the entries, so that a miss reads little. */
+    struct set {
+        uint64_t senders[WAYS], used[WAYS];
+    } sets[1 << SETS_LOG2];
+    struct entry entries[1 << SETS_LOG2][WAYS];
+};
+
+static void grant(const struct grantor *grantor, const struct as_public_key *module,
+                  struct as_token *token, void *credential)
+{
+    as_put16(&token->key_id, grantor->entry->signer_id);
+    struct endorsed endorsed = {grantor->policy->site, *token, as_key_shorten(module)};
+    *(struct as_signature *)credential =
+        key_sign(grantor->identity, AS_LABEL_TOKEN, SPAN_OF(endorsed));
+}
+
+static void *open_cache(void)
+{
+    struct cache *cache = must_allocate(1, sizeof *cache);
+    random_fill(&cache->multiplier, sizeof cache->multiplier);
+    cache->multiplier |= 1;
+    return cache;
+}
+
+/* NULL if the site has no such verifier. */
+static const struct as_public_key *signer_of(const struct policy *policy,
+                                             const struct as_token *token)
+{
+    for (size_t i = 0; i < policy->verifier_count; i++)
+        if (policy->verifiers[i].signer_id == as_get16(&token->key_id))
+            return &policy->verifiers[i].voucher.vouched.verifier;
+    return NULL;
+}
+
+struct place {
+    struct set *set;
+    struct entry *entry;
+    size_t way;
+};
+
+/* The sender's place, or else the one that it would take. A verifier can name any sender, so the
+ * site has a say in the set. */
+static struct place place_of(struct cache *cache, const struct policy *policy, uint64_t sender)
+{
+    uint64_t who = sender ^ as_get64((const as_be64 *)&policy->site);
+    size_t number = who * cache->multiplier >> (64 - SETS_LOG2), way = 0;
+    struct set *set = &cache->sets[number];
+    for (size_t next = 1; next < WAYS && set->senders[way] != sender; next++)
+        if (set->senders[next] == sender || set->used[next] < set->used[way])
+            way = next;
+    return (struct place){set, &cache->entries[number][way], way};
+}
+
+static enum acquaintance recognise(void *cache, const struct site_source *site,
+                                   const struct annotation *annotation)
+{
+    const struct as_public_key *verifier = signer_of(site->policy, annotation->token);
+    if (!verifier)
+        return TOKEN_OF_UNKNOWN_KEY;
+    uint64_t sender = as_get64(&annotation->token->sender);
+    struct place place = place_of(cache, site->policy, sender);
+    const struct entry *entry = place.entry;
+    return place.set->senders[place.way] == sender &&
+                   !memcmp(&entry->token, annotation->token, sizeof entry->token) &&
+                   !memcmp(&entry->endorsed, annotation->proof, sizeof entry->endorsed) &&
+                   !memcmp(&entry->site, &site->policy->site, sizeof entry->site) &&
+                   !memcmp(&entry->verifier, verifier, sizeof entry->verifier)
+               ? TOKEN_KNOWN
+               : TOKEN_NEW;
+}
+
+static bool is_signed_by(const struct as_public_key *signer, struct as_hash hash,
+                         const struct as_signature *signature)
+{
+    EVP_PKEY *key = key_borrow(signer);
+    bool good = key && key_verify_hash(key, hash, signature);
+    EVP_PKEY_free(key);
+    return good;
+}
+
+static bool learn(void *memory, const struct site_source *site, const struct annotation *annotation)
+{
+    const struct as_signed_proof *proof = annotation->proof;
+    const struct policy *policy = site->policy;
+    struct entry entry = {policy->site, *signer_of(policy, annotation->token), *annotation->token,
+                          .endorsed = proof->endorsed};
+    struct endorsed endorsed = {entry.site, entry.token, proof->endorsed.key};
+    if (!is_signed_by(&entry.verifier, hash_of(AS_LABEL_TOKEN, SPAN_OF(endorsed)),
+                      &proof->endorsed.endorsement) ||
+        !key_lengthen(&endorsed.key, &entry.key))
+        return false;
+    struct cache *cache = memory;
+    uint64_t sender = as_get64(&entry.token.sender);
+    struct place place = place_of(cache, policy, sender);
+    *place.entry = entry;
+    place.set->senders[place.way] = sender;
+    place.set->used[place.way] = ++cache->uses;
+    return true;
+}
+
+struct as_hash asymmetric_hash(const struct annotation *annotation)
+{
+    EVP_MD_CTX *hash = hash_begin(AS_LABEL_ANNOTATION);
+    hash_add(hash, SPAN_OF(*annotation->token));
+    hash_add(hash, (struct span){annotation->header, AS_HEADER_SIZE});
+    hash_add(hash, annotation->payload);
+    return hash_end(hash);
+}
+
+static bool verify(void *memory, const struct site_source *site,
+                   const struct annotation *annotation)
+{
+    struct cache *cache = memory;
+    const struct as_signed_proof *proof = annotation->proof;
+    struct place place = place_of(cache, site->policy, as_get64(&annotation->token->sender));
+    if (!is_signed_by(&place.entry->key, asymmetric_hash(annotation), &proof->signature))
+        return false;
+    place.set->used[place.way] = ++cache->uses;
+    return true;
+}
+
+const struct scheme scheme_asymmetric = {
+    .shares_keys = false, grant, open_cache, free, recognise, learn, verify};

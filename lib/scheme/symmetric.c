@@ -1,0 +1,50 @@
+/* The credential is a key that the verifier's derives from the token, and the proof a CMAC under
+ * it. For packets the filter has the same check, a burst at a time, in filter/mac/. */
+#include <string.h>
+
+#include "lib/crypto/tag.h"
+#include "lib/scheme/scheme.h"
+
+static void grant(const struct grantor *grantor, const struct as_public_key *module,
+                  struct as_token *token, void *credential)
+{
+    (void)module;
+    as_put16(&token->key_id, grantor->shared_key->id);
+    derive_sender_key(grantor->shared_key, token, credential);
+}
+
+static void *open_memory(void)
+{
+    return tag_context_new();
+}
+
+static void close_memory(void *memory)
+{
+    EVP_MAC_CTX_free(memory);
+}
+
+static const struct verifier_key *key_of(const struct site_source *site,
+                                         const struct annotation *annotation)
+{
+    return keyring_find(&site->keyring, as_get16(&annotation->token->key_id));
+}
+
+static enum acquaintance recognise(void *memory, const struct site_source *site,
+                                   const struct annotation *annotation)
+{
+    (void)memory;
+    return key_of(site, annotation) ? TOKEN_KNOWN : TOKEN_OF_UNKNOWN_KEY;
+}
+
+static bool verify(void *memory, const struct site_source *site,
+                   const struct annotation *annotation)
+{
+    uint8_t key[AS_KEY_SIZE], tag[AS_KEY_SIZE];
+    derive_sender_key(key_of(site, annotation), annotation->token, key);
+    tag_compute(memory, key, annotation->header, annotation->payload, tag);
+    explicit_bzero(key, sizeof key);
+    return CRYPTO_memcmp(tag, annotation->proof, AS_TAG_SIZE) == 0;
+}
+
+const struct scheme scheme_symmetric = {
+    .shares_keys = true, grant, open_memory, close_memory, recognise, .verify = verify};

@@ -1,0 +1,113 @@
+#include "minivisor/modules/serve.h"
+
+#include "minivisor/wipe.h"
+
+static uint32_t start(const struct module_kind *kind, struct wallet *module,
+                      const struct module_call *call)
+{
+    const struct module_secrets *secrets = (const void *)call->request;
+    wipe(module, kind->size);
+    wallet_init(module, kind->id, &secrets->seed);
+    vault_init(&module->vault, secrets, kind->state_version, call->epoch);
+    return AS_CALL_OK;
+}
+
+static uint32_t attest(struct wallet *module, struct module_call *call, uint64_t now_ms)
+{
+    struct as_attest_answer *answer = (void *)call->answer;
+    uint32_t status = wallet_attest(module, (const void *)call->request, now_ms, answer);
+    call->binds = status == AS_CALL_OK;
+    if (call->binds)
+        call->binding = answer->binding;
+    return status;
+}
+
+static uint32_t install(struct wallet *module, const struct module_call *call, uint64_t now_ms)
+{
+    const struct as_install_call *request = (const void *)call->request;
+    return wallet_install(module, request->slot, &request->grant,
+                          call->request_size - sizeof request->slot, now_ms, (void *)call->answer);
+}
+
+static uint32_t correct(struct wallet *module, const struct module_call *call, uint64_t now_ms)
+{
+    const struct as_correct_call *request = (const void *)call->request;
+    return wallet_correct(module, request->slot, (int16_t)as_get16(&request->ms), now_ms,
+                          (void *)call->answer);
+}
+
+static uint32_t save(const struct module_kind *kind, struct wallet *module,
+                     const struct module_call *call, uint64_t now_ms)
+{
+    struct saved_state *saved = (void *)call->answer;
+    saved->now_ms = now_ms;
+    kind->save(module, saved + 1, now_ms);
+    return vault_seal(&module->vault, call, &module->random.vtable, &saved->sealed,
+                      call->answer_size);
+}
+
+static uint32_t restore(const struct module_kind *kind, struct wallet *module,
+                        const struct module_call *call)
+{
+    if (module->in_use)
+        return AS_CALL_IN_USE;
+    uint8_t bytes[AS_MAX_ANSWER];
+    struct saved_state *saved = __builtin_memcpy(bytes, call->request, call->request_size);
+    uint32_t status = vault_unseal(&module->vault, &saved->sealed, call->request_size);
+    if (status != AS_CALL_OK)
+        return status;
+    module->in_use = true;
+    module->earlier_ms = saved->now_ms;
+    kind->restore(module, saved + 1);
+    return AS_CALL_OK;
+}
+
+/* Whether the request has this size, and an answer of that size fits. */
+static bool expect(struct module_call *call, size_t request_size, size_t answer_size)
+{
+    call->answer_size = (uint32_t)answer_size;
+    return call->request_size == request_size && call->answer_room >= answer_size;
+}
+
+/* What the install call must measure, if it has a grant of any scheme's size. */
+static size_t install_size(const struct module_call *call)
+{
+    for (uint8_t scheme = 1; scheme < AS_SCHEME_COUNT; scheme++)
+        if (call->request_size == offsetof(struct as_install_call, grant) + as_grant_size(scheme))
+            return call->request_size;
+    return sizeof(struct as_install_call);
+}
+
+uint32_t module_serve(const struct module_kind *kind, struct wallet *module,
+                      struct module_call *call)
+{
+    const uint32_t malformed = AS_CALL_MALFORMED;
+    uint64_t now_ms = module->earlier_ms + call->now_ms;
+    size_t state_size = sizeof(struct saved_state) + kind->history_size;
+    switch (call->operation) {
+    case MODULE_OP_START:
+        return expect(call, sizeof(struct module_secrets), 0) ? start(kind, module, call)
+                                                              : malformed;
+    case AS_OP_ATTEST:
+        return expect(call, sizeof(struct as_attest_call), sizeof(struct as_attest_answer))
+                   ? attest(module, call, now_ms)
+                   : malformed;
+    case AS_OP_INSTALL:
+        return expect(call, install_size(call), sizeof(struct as_install_answer))
+                   ? install(module, call, now_ms)
+                   : malformed;
+    case AS_OP_CORRECT:
+        return expect(call, sizeof(struct as_correct_call), sizeof(as_be64))
+                   ? correct(module, call, now_ms)
+                   : malformed;
+    case AS_OP_ANNOTATE:
+        return vault_is_shut(&module->vault, call) ? MODULE_NEEDS_EPOCH
+                                                   : kind->annotate(module, call, now_ms);
+    case AS_OP_SAVE:
+        return expect(call, 0, state_size) ? save(kind, module, call, now_ms) : malformed;
+    case AS_OP_RESTORE:
+        return expect(call, state_size, 0) ? restore(kind, module, call) : malformed;
+    default:
+        return AS_CALL_UNKNOWN;
+    }
+}

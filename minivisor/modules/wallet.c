@@ -1,0 +1,121 @@
+#include "minivisor/modules/wallet.h"
+
+#include "minivisor/modules/digest.h"
+#include "minivisor/modules/gcm.h"
+#include "minivisor/wipe.h"
+
+void wallet_init(struct wallet *wallet, uint8_t module, const struct as_hash *seed)
+{
+    wallet->module = module;
+    br_hmac_drbg_init(&wallet->random, &br_sha256_vtable, seed, sizeof *seed);
+}
+
+static bool is_spare(const struct slot *slot, uint64_t now_ms)
+{
+    return now_ms >= slot->token_until_ms && now_ms >= slot->request.until_ms &&
+           now_ms >= slot->held_until_ms;
+}
+
+/* The owner's slot, or else a spare one made the owner's. */
+static struct slot *slot_for(struct wallet *wallet, const struct as_public_key *owner,
+                             uint64_t now_ms)
+{
+    struct slot *spare = NULL;
+    for (struct slot *slot = wallet->slots; slot < wallet->slots + WALLET_SLOTS; slot++) {
+        if (__builtin_memcmp(&slot->owner, owner, sizeof *owner) == 0)
+            return slot;
+        if (!spare && is_spare(slot, now_ms))
+            spare = slot;
+    }
+    if (spare) {
+        wipe(spare, sizeof *spare);
+        spare->owner = *owner;
+    }
+    return spare;
+}
+
+enum as_call_status wallet_attest(struct wallet *wallet, const struct as_attest_call *request,
+                                  uint64_t now_ms, struct as_attest_answer *out)
+{
+    const struct as_vouched *vouched = &request->voucher.vouched;
+    if (!exchange_voucher_holds(&request->owner, &request->voucher))
+        return AS_CALL_BAD_VOUCHER;
+    struct slot *slot = slot_for(wallet, &request->owner, now_ms);
+    if (!slot)
+        return AS_CALL_NO_SLOT;
+    wallet->in_use = true;
+    /* A random start keeps clear of the nonces that were used before a restart. */
+    if (slot->token_until_ms == 0)
+        br_hmac_drbg_generate(&wallet->random, &slot->nonce, sizeof slot->nonce);
+    struct as_binding binding = {request->owner, vouched->verifier, .cookie = request->cookie};
+    struct as_session_keys keys;
+    if (!exchange_begin(&wallet->random.vtable, &binding, &keys, &slot->request.pair)) {
+        wipe(&slot->request, sizeof slot->request);
+        return AS_CALL_BAD_VOUCHER;
+    }
+
+    __builtin_memcpy(slot->request.key, keys.module, AS_KEY_SIZE);
+    slot->request.until_ms = now_ms + AS_COOKIE_SECONDS * UINT64_C(1000);
+    slot->request.voucher_expiry = as_get32(&vouched->expiry);
+    out->slot = (uint8_t)(slot - wallet->slots);
+    out->module = binding.module;
+    out->binding = DIGEST_OF(AS_LABEL_BINDING, binding);
+    __builtin_memcpy(out->agent_key, keys.agent, AS_KEY_SIZE);
+    wipe(&keys, sizeof keys);
+    return AS_CALL_OK;
+}
+
+/* The credential and the time follow the token. */
+static enum as_call_status commit(const struct wallet *wallet, struct slot *slot, uint8_t scheme,
+                                  const struct as_token *token, uint64_t now_ms,
+                                  struct as_install_answer *out)
+{
+    const as_be64 *time = (const void *)((const uint8_t *)(token + 1) + as_credential_size(scheme));
+    uint32_t expiry = as_get32(&token->expiry);
+    uint64_t time_ms = as_get64(time), expiry_ms = expiry * UINT64_C(1000);
+    if (expiry > slot->request.voucher_expiry)
+        return AS_CALL_BAD_VOUCHER;
+    if (token->module != wallet->module || time_ms >= expiry_ms)
+        return AS_CALL_BAD_GRANT;
+    signer_init(&slot->signer, scheme, token, &slot->request.pair);
+    wipe(&slot->request, sizeof slot->request);
+    slot->unix_offset_ms = time_ms - now_ms;
+    slot->corrected_ms = 0;
+    slot->token_until_ms = now_ms + (expiry_ms - time_ms);
+    *out = (struct as_install_answer){*token, *time};
+    return AS_CALL_OK;
+}
+
+enum as_call_status wallet_install(struct wallet *wallet, uint32_t slot_number, const void *grant,
+                                   size_t size, uint64_t now_ms, struct as_install_answer *out)
+{
+    if (slot_number >= WALLET_SLOTS)
+        return AS_CALL_NO_SLOT;
+    struct slot *slot = &wallet->slots[slot_number];
+    uint8_t scheme = as_grant_scheme(grant, size), bytes[AS_MAX_GRANT];
+    if (!scheme || now_ms >= slot->request.until_ms)
+        return AS_CALL_BAD_GRANT;
+    struct as_grant *opened = __builtin_memcpy(bytes, grant, size);
+    enum as_call_status status = AS_CALL_BAD_GRANT;
+    if (gcm_open(slot->request.key, opened, &opened->seal, size))
+        status = commit(wallet, slot, scheme, &opened->granted.token, now_ms, out);
+    wipe(bytes, sizeof bytes);
+    return status;
+}
+
+/* With more than a little of this, malware could collect trailers for one future instant. */
+enum as_call_status wallet_correct(struct wallet *wallet, uint32_t slot_number, int16_t ms,
+                                   uint64_t now_ms, as_be64 *time_ms)
+{
+    enum as_call_status status = wallet_has_token(wallet, slot_number, now_ms);
+    if (status != AS_CALL_OK)
+        return status;
+    struct slot *slot = &wallet->slots[slot_number];
+    uint32_t corrected_ms = slot->corrected_ms + (uint32_t)(ms < 0 ? -ms : ms);
+    if (corrected_ms > AS_MAX_CORRECTION_MS)
+        return AS_CALL_SPENT;
+    slot->corrected_ms = corrected_ms;
+    slot->unix_offset_ms += (uint64_t)ms;
+    as_put64(time_ms, now_ms + slot->unix_offset_ms);
+    return AS_CALL_OK;
+}
