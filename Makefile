@@ -142,6 +142,7 @@ lint: $(TIDY_STAMPS)
 	scripts/check-layers
 	shellcheck $(SHELL_SCRIPTS)
 	luacheck --quiet system/wireshark
+	luacheck --quiet system/rspamd --read-globals rspamd_config
 	$(PYTHON) -m flake8 scripts tests
 	$(PYTHON) -m mypy --strict --cache-dir $(BUILD)/mypy scripts/lab
 

@@ -76,7 +76,7 @@ static void sign(struct sender *sender, struct frame frame)
 
 static void make_packets(struct trial *trial, bool is_first)
 {
-    workload_stamp(&trial->workload, 0, SENDERS, trial->now_ms);
+    workload_stamp(&trial->workload, 0, SENDERS, ++trial->now_ms); /* so that none is a replay */
     for (size_t i = 0; i < SENDERS; i++) {
         struct frame frame = trial->workload.frames[i];
         struct as_signed_trailer *trailer = workload_signed_trailer(frame);

@@ -12,7 +12,7 @@
 #define AS_MAIL_FIELD "Assayer-Annotation"
 
 /* X(symbol, name, whether mail servers add it to a message that has none). The order is the bits'
- * of `covered`. */
+ * of `covered`. The first four hold addresses. */
 #define AS_COVERED_FIELDS(X)          \
     X(FROM, "from", true)             \
     X(REPLY_TO, "reply-to", false)    \

@@ -47,19 +47,26 @@ void letter_begin(struct letter_hasher *hasher)
         hasher->fields[i] = hash_begin(NULL);
 }
 
+enum as_covered_field letter_field_named(struct span name)
+{
+    enum as_covered_field which = 0;
+    while (which < AS_FIELD_COUNT && !field_is(name, fields[which].name))
+        which++;
+    return which;
+}
+
 void letter_add_field(struct letter_hasher *hasher, struct span name, struct span value)
 {
-    for (int i = 0; i < AS_FIELD_COUNT; i++) {
-        if (!field_is(name, fields[i].name))
-            continue;
-        hasher->present |= 1U << i;
-        for (size_t at = 0, end = 0; at < value.size; at = ++end) {
-            while (end < value.size && !is_space(value.data[end]))
-                end++;
-            hash_add(hasher->fields[i], (struct span){value.data + at, end - at});
-        }
-        hash_add(hasher->fields[i], span_of_string("\n"));
+    enum as_covered_field which = letter_field_named(name);
+    if (which == AS_FIELD_COUNT)
+        return;
+    hasher->present |= 1U << which;
+    for (size_t at = 0, end = 0; at < value.size; at = ++end) {
+        while (end < value.size && !is_space(value.data[end]))
+            end++;
+        hash_add(hasher->fields[which], (struct span){value.data + at, end - at});
     }
+    hash_add(hasher->fields[which], span_of_string("\n"));
 }
 
 void letter_add_body(struct letter_hasher *hasher, struct span text)

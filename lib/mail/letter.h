@@ -36,6 +36,8 @@ struct as_letter letter_covering(const struct letter_hashes *hashes, uint8_t cov
 struct as_recipient_tag letter_tag(const struct as_letter *letter, const char *address);
 struct as_recipients letter_recipients(const struct as_recipient_tag *tags, size_t count);
 
+/* AS_FIELD_COUNT if it is not one that can be covered. */
+enum as_covered_field letter_field_named(struct span name);
 /* Whether a field's name is `wanted`, in any letter case. */
 bool field_is(struct span name, const char *wanted);
 

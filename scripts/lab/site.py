@@ -19,7 +19,7 @@ NAME = "lab"
 class Site:
     """Makes the network, a TPM and the site's files. It starts no part of Assayer by itself."""
 
-    def __init__(self, rate: int) -> None:
+    def __init__(self, rate: int, *options: Word) -> None:
         self.rate = rate
         self.network = Network()
         self.scratch = Path(tempfile.mkdtemp(dir="/run", prefix="lab"))
@@ -32,7 +32,7 @@ class Site:
         self.commands: dict[str, list[Word]] = {}  # to start a daemon in some other way
         run(ASSAYER, "init", self.folder, "--name", NAME, "--prefix", ",".join(PREFIXES),
             "--rate", str(rate), "--verifier", VERIFIER, "--ek-roots", self.maker.roots(),
-            "--tpm", self.tpm.tcti, "--outside", "outside", "--inside", "inside")
+            "--tpm", self.tpm.tcti, "--outside", "outside", "--inside", "inside", *options)
         self.configure("filter", "replay-rate", "200k")
         self.configure("filter", "queue-packets", "8k")
 
@@ -50,11 +50,12 @@ class Site:
         run(ASSAYER, "sign", "--key", self.folder / "owner.key", path)
 
     def host_of(self, daemon: str) -> Host:
-        return {"agent": self.network.client, "filter": self.network.filter}.get(
-            daemon, self.network.verifier)
+        network = self.network
+        return {"agent": network.client, "relay": network.client, "filter": network.filter,
+                "milter": network.server}.get(daemon, network.verifier)
 
     def start(self, name: str) -> Daemon:
-        """Starts or restarts the filter, the verifier, the ca or the agent."""
+        """Starts or restarts the daemon that has a config of this name."""
         self.stop(name)
         daemon = self.daemons[name] = self.host_of(name).start(
             self.scratch / f"{name}.log", *self.commands.get(name, [BIN / f"assayer-{name}"]),

@@ -4,7 +4,7 @@ TEST_PROGRAMS := tests/minivisor/programs
 HYPERCALL_LAYER := $(addprefix minivisor/core/,calls.c buffer.c store.c guest.c space.c) \
                    tests/unit/rig/rig.c
 
-$(BUILD)/tests/test_calls: $(call objects,$(HYPERCALL_LAYER))
+$(BUILD)/tests/test_calls $(BUILD)/tests/test_ledger: $(call objects,$(HYPERCALL_LAYER))
 $(BUILD)/lab/intruder: $(call objects,$(TEST_PROGRAMS)/intruder.c minivisor/core/trust.c \
                                       minivisor/loader/tpm.c)
 $(BUILD)/lab/liar: $(call objects,$(TEST_PROGRAMS)/liar.c agent/main.c)

@@ -143,7 +143,7 @@ TEST(wrong_sizes_and_numbers_count_nothing)
     registers[RCX] = registers[RSI] = 0;
     assert_int_equal(rig_call_as_is(AS_OP_SAVE), AS_CALL_MALFORMED);
     assert_int_equal(rig_call(AS_OP_RESTORE + 1, (struct span){0}), AS_CALL_UNKNOWN);
-    registers[RAX] = as_call_number(AS_MODULE_MAIL, AS_OP_SAVE);
+    registers[RAX] = as_call_number(AS_MODULE_MAIL + 1, AS_OP_SAVE);
     assert_int_equal(calls_serve(&rig.cpu), AS_CALL_UNKNOWN);
     /* That would let the guest choose the module's secrets. */
     struct module_secrets secrets = {0};

@@ -128,7 +128,8 @@ def test_metrics_and_the_audit_log(site):
     issued, refused, *_ = lines = audit(site.folder / "verifier.audit")
     assert issued.pop("ms") <= refused["ms"] and issued.pop("peer").startswith("203.0.113.2:")
     assert issued == {"site": "lab", "decision": "issued", "sender": sender, "tier": "process",
-                      "key-id": 1, "expiry": expiry, "reason": "its evidence meets the policy"}
+                      "module": "traffic", "key-id": 1, "expiry": expiry,
+                      "reason": "its evidence meets the policy"}
     assert (refused["decision"], refused["sender"]) == ("refused", sender)
     assert refused["reason"] == "the site has revoked this sender"
     [certified] = audit(site.folder / "ca.audit")

@@ -1,0 +1,75 @@
+"""Signed packets, from behind a NAT through a filter that holds no secret."""
+
+import os
+
+import pytest
+from traffic import connection, datagrams, receive, stripper, until_stripped
+
+from lab.load import request
+from lab.network import ISP_LINK_ADDRESS, SERVER
+from lab.processes import BIN, wait_until
+from lab.site import Site
+
+
+@pytest.fixture
+def site():
+    site = Site(20_000_000, "--scheme", "asymmetric")
+    assert "keys" not in (site.folder / "filter.conf").read_text()
+    yield site
+    site.close()
+
+
+def test_tcp_udp_and_ping(running):
+    client = running.network.client
+    assert running.agent()["scheme"] == "asymmetric"
+    for address in SERVER:
+        assert request(client, running.web, address, os.urandom(200_001), give_up=30).intact
+        with datagrams(running, client, address) as send:
+            until_stripped(running, send)
+            until_stripped(running, send, bytes(largest := 1500 - 197 - (48 if ":" in address else 28)))
+            assert send(data := os.urandom(largest + 1)) == data
+        before = stripper(running)["ping-stripped"]
+        wait_until(lambda: "\n64 bytes from" in client.run("ping", "-n", "-c1", "-W10", address)
+                   and stripper(running)["ping-stripped"] > before, "a stripped ping")
+    verdicts = running.zone()["verdicts"]
+    assert verdicts.pop("valid") > 300 and verdicts.pop("legacy") and not any(verdicts.values())
+    assert running.agent()["packets"]["annotated"] > 300
+
+
+def test_a_site_changes_its_scheme_under_an_open_connection(running):
+    def change(old, new, expected):
+        running.edit_policy(f"scheme = {old}\n", f"scheme = {new}\n")
+        for name in ("filter", "verifier", "agent"):
+            running.network.client.run(BIN / "assayer", "reload", "--socket",
+                                       running.folder / f"{name}.sock")
+        wait_until(lambda: running.agent().get("scheme") == expected, f"a {expected} token")
+
+    def carry():
+        before = running.zone()["verdicts"]["valid"]
+        near.sendall(data := os.urandom(30_000))
+        assert receive(far, len(data)) == data
+        assert running.zone()["verdicts"]["valid"] - before >= 20
+
+    with (running.folder / "filter.conf").open("a") as config:
+        config.write("keys = verifier.keys\n")
+    with connection(running, running.network.client, SERVER[0]) as (near, far):
+        carry()
+        change("asymmetric", "symmetric, asymmetric", "symmetric")
+        carry()
+        change("symmetric, asymmetric", "asymmetric, symmetric", "asymmetric")
+        carry()
+    assert running.zone()["verdicts"]["forged"] == 0
+
+
+def test_a_known_sender_gets_through_a_flood_of_bad_signatures(running):
+    client = running.network.client
+    assert request(client, running.web, SERVER[0]).intact
+    flood = running.daemons["flood"] = running.network.attacker.start(
+        running.scratch / "flood.log", BIN / "assayer", "gen", "--mix", "bad-signature", "--policy",
+        running.folder / "policy.conf", "--target", SERVER[0], "--port", "eth0", "--via",
+        ISP_LINK_ADDRESS, "--rate", "20k", "--count", "1M", "--for", "50s")
+    flood.wait_until(lambda: running.zone()["verdicts"]["overload"] > 1000, "the lane to fill")
+    before = running.zone()["verdicts"]
+    assert request(client, running.web, SERVER[0], os.urandom(50_000), give_up=30).intact
+    after = running.zone()["verdicts"]
+    assert after["valid"] - before["valid"] >= 35 and after["forged"] > before["forged"]

@@ -1,0 +1,241 @@
+/* The mail module: its counts, and what root can and cannot do to them. */
+#include <math.h>
+
+#include "tests/unit/rig/rig.h"
+#include "tests/unit/support/support.h"
+
+#define HOUR_MS UINT64_C(3600000)
+#define DAY_MS  (24 * HOUR_MS)
+
+static struct as_mail_figures figures_at(struct ledger *ledger, uint64_t now_ms)
+{
+    static const struct as_public_key owner = {{4}};
+    return ledger_figures(
+        ledger, &(struct sighting){&owner, 0, (uint32_t)((NOW_MS + now_ms) / 1000), now_ms});
+}
+
+static uint8_t plain_level(double amount, uint8_t least)
+{
+    return (uint8_t)fmin(fmax(ceil(log2(fmax(amount, 1)) / 2), least), AS_TOP_LEVEL);
+}
+
+TEST(a_count_has_all_of_the_last_day_and_nothing_of_an_hour_before)
+{
+    static struct ledger ledger;
+    static struct {
+        uint64_t ms, recipients;
+    } sent[3000];
+    uint64_t now_ms = 0, pace_ms = 1;
+    for (size_t count = 0; count < AS_COUNT(sent);) {
+        pace_ms = chance(100) ? pace_ms : UINT64_C(1) << (10 + chance(17));
+        now_ms += chance(pace_ms);
+        sent[count].ms = now_ms;
+        sent[count].recipients = 1 + chance(5);
+        ledger_count(&ledger, 1, sent[count++].recipients, now_ms);
+
+        double messages[2] = {0}, recipients[2] = {0};
+        for (size_t i = 0; i < count; i++) {
+            for (int hours = 0; hours < 2; hours++) {
+                bool is_within = now_ms - sent[i].ms < DAY_MS + hours * HOUR_MS;
+                messages[hours] += is_within;
+                recipients[hours] += (double)(is_within * sent[i].recipients);
+            }
+        }
+        struct as_mail_figures figures = figures_at(&ledger, now_ms);
+        assert_in_range(figures.messages, plain_level(messages[0], 2), plain_level(messages[1], 2));
+        assert_in_range(figures.recipients, plain_level(recipients[0], 2),
+                        plain_level(recipients[1], 2));
+        assert_int_equal(figures.hours, now_ms >= DAY_MS ? 24 : as_min(now_ms / HOUR_MS + 1, 23));
+    }
+    assert_true(now_ms > 3 * DAY_MS);
+}
+
+TEST(sizes_have_their_mean_and_deviation)
+{
+    for (int round = 0; round < 500; round++) {
+        struct ledger ledger = {0};
+        uint64_t count = 1 + chance(50), range = UINT64_C(1) << chance(30),
+                 floor = chance(UINT64_C(1) << chance(30));
+        double sizes[50], mean = 0, variance = 0;
+        for (size_t i = 0; i < count; i++) {
+            sizes[i] = (double)(floor + chance(range));
+            mean += sizes[i] / (double)count;
+            ledger_count(&ledger, (uint64_t)sizes[i], 1, i * HOUR_MS / 4);
+        }
+        for (size_t i = 0; i < count; i++)
+            variance += pow(sizes[i] - mean, 2) / (double)count;
+        struct as_mail_figures figures = figures_at(&ledger, count * HOUR_MS / 4);
+        assert_int_equal(figures.mean, plain_level(mean, 5));
+        assert_int_equal(figures.deviation, plain_level(sqrt(variance), 5));
+    }
+}
+
+TEST(no_number_of_reboots_pushes_a_message_out)
+{
+    struct ledger ledger = {0};
+    ledger_count(&ledger, 1, 1000, 0);
+    for (uint64_t ms = 1; ms < 200; ms++) {
+        ledger_resume(&ledger);
+        ledger_count(&ledger, 1, 1, ms);
+    }
+    assert_int_equal(as_mail_bound(figures_at(&ledger, 200).recipients), 4096);
+    assert_int_equal(as_mail_bound(figures_at(&ledger, 200).messages), 256);
+}
+
+/* The rest goes through MiniVisor's hypercall layer. */
+
+static struct toy_site sites[2];
+
+static void boot(void)
+{
+    rig_launch();
+    rig.called = AS_MODULE_MAIL;
+}
+
+static uint8_t join_at(struct toy_site *site, uint64_t time_ms)
+{
+    as_put64(&site->granted.time, time_ms);
+    return rig_join(site);
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < AS_COUNT(sites); i++) {
+        toy_site_init(&sites[i], NOW_MS, 100 * 24 * 3600);
+        sites[i].granted.token.module = AS_MODULE_MAIL;
+    }
+    boot();
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < AS_COUNT(sites); i++)
+        toy_site_free(&sites[i]);
+    return 0;
+}
+
+struct order {
+    struct as_mail_call call;
+    struct as_mail_call_copy copies[AS_MAX_COPIES];
+};
+
+static enum as_call_status submit(uint8_t count, uint8_t slots, uint16_t recipients, uint64_t size)
+{
+    struct order order = {.call.count = count};
+    as_put64(&order.call.letter.size, size);
+    for (size_t i = 0; i < count; i++) {
+        order.copies[i].slots = slots;
+        as_put16(&order.copies[i].recipients.count, recipients);
+    }
+    return rig_call(
+        AS_OP_ANNOTATE,
+        (struct span){(uint8_t *)&order, sizeof order.call + count * sizeof *order.copies});
+}
+
+static const struct as_mail_claim *const claim = (const void *)(rig.ram + RIG_ANSWER);
+
+/* Returns the recipients that the annotation admits to. */
+static uint64_t mail(uint8_t slot, uint16_t recipients)
+{
+    assert_int_equal(submit(1, 1 << slot, recipients, 100), AS_CALL_OK);
+    assert_int_not_equal(claim->scheme, AS_SCHEME_NONE);
+    return as_mail_bound(claim->figures.recipients);
+}
+
+struct state {
+    uint8_t bytes[sizeof(struct saved_state) + sizeof(struct ledger)];
+};
+
+static struct state save(void)
+{
+    assert_int_equal(rig_call(AS_OP_SAVE, (struct span){0}), AS_CALL_OK);
+    return *(const struct state *)(rig.ram + RIG_ANSWER);
+}
+
+static enum as_call_status restore(struct state saved)
+{
+    return rig_call(AS_OP_RESTORE, SPAN_OF(saved));
+}
+
+TEST(every_site_sees_the_one_count)
+{
+    assert_int_equal(submit(1, 0, 100, 1), AS_CALL_OK); /* to no site, and before any token */
+    assert_int_equal(mail(join_at(&sites[0], NOW_MS), 500), 1024);
+    assert_int_equal(mail(join_at(&sites[1], NOW_MS), 500), 4096);
+}
+
+TEST(an_invented_sites_clock_ages_nothing_for_another)
+{
+    uint8_t real = join_at(&sites[0], NOW_MS), invented = join_at(&sites[1], NOW_MS);
+    assert_int_equal(mail(real, 1000), 1024);
+    struct state saved = save();
+    boot();
+    assert_int_equal(restore(saved), AS_CALL_OK);
+    assert_int_equal(join_at(&sites[1], NOW_MS + 2 * DAY_MS),
+                     real); /* it has the other's slot now */
+    assert_int_equal(mail(real, 1), 16);
+    assert_int_equal(claim->figures.hours, 24);
+    assert_int_equal(join_at(&sites[0], NOW_MS + HOUR_MS + 100000), invented);
+    assert_int_equal(mail(invented, 1), 1024);
+    assert_int_equal(claim->figures.hours, 2);
+}
+
+TEST(a_state_can_be_neither_rolled_back_nor_split)
+{
+    rig.now_ms += DAY_MS;
+    uint8_t slot = join_at(&sites[0], NOW_MS);
+    mail(slot, 1);
+    assert_int_equal(claim->figures.hours, 24);
+    struct state clean = save();
+    assert_int_equal(mail(slot, 1000), 1024);
+    assert_int_equal(restore(clean), AS_CALL_IN_USE);
+    struct state last = save(), damaged = last;
+    damaged.bytes[sizeof damaged - 1] ^= 1;
+
+    boot();
+    assert_int_equal(restore(clean), AS_CALL_OLD_STATE);
+    assert_int_equal(restore(damaged), AS_CALL_BAD_STATE);
+    assert_int_equal(restore(last), AS_CALL_OK);
+    assert_int_equal(mail(join_at(&sites[0], NOW_MS), 1000), 4096);
+
+    boot(); /* that boot has saved nothing, and the state that it began with is used up */
+    assert_int_equal(restore(last), AS_CALL_OLD_STATE);
+    assert_int_equal(mail(join_at(&sites[0], NOW_MS + DAY_MS), 1), 16);
+    assert_int_equal(claim->figures.hours, 1);
+}
+
+TEST(mail_after_a_save_voids_it_though_the_other_module_saves_later)
+{
+    struct state clean = save();
+    rig.tpm_is_busy = true;
+    assert_int_not_equal(submit(1, 0, 1, 1), AS_CALL_OK);
+    rig.tpm_is_busy = false;
+    assert_int_equal(submit(1, 0, 1, 1), AS_CALL_OK);
+    rig.called = AS_MODULE_TRAFFIC;
+    assert_int_equal(rig_call(AS_OP_SAVE, (struct span){0}), AS_CALL_OK);
+    boot();
+    assert_int_equal(restore(clean), AS_CALL_OLD_STATE);
+}
+
+TEST(an_unsound_order_is_refused_and_not_counted)
+{
+    assert_int_equal(submit(0, 1, 1, 1), AS_CALL_MALFORMED);
+    assert_int_equal(submit(1, 1, 0, 1), AS_CALL_MALFORMED);
+    assert_int_equal(submit(1, 1, 1, AS_MAX_MESSAGE + 1), AS_CALL_MALFORMED);
+    assert_int_equal(submit(AS_MAX_SIGNATURES / 2 + 1, 3, 1, 1), AS_CALL_MALFORMED);
+    assert_int_equal(rig.mail.ledger.count, 0);
+    assert_int_equal(submit(AS_MAX_SIGNATURES / 2, 3, 1, AS_MAX_MESSAGE), AS_CALL_OK);
+    assert_int_equal(claim->scheme, AS_SCHEME_NONE);
+}
+
+#define RIGGED(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+RUN_TESTS(CASE(a_count_has_all_of_the_last_day_and_nothing_of_an_hour_before),
+          CASE(sizes_have_their_mean_and_deviation),
+          CASE(no_number_of_reboots_pushes_a_message_out), RIGGED(every_site_sees_the_one_count),
+          RIGGED(an_invented_sites_clock_ages_nothing_for_another),
+          RIGGED(a_state_can_be_neither_rolled_back_nor_split),
+          RIGGED(mail_after_a_save_voids_it_though_the_other_module_saves_later),
+          RIGGED(an_unsound_order_is_refused_and_not_counted))
