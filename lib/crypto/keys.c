@@ -215,7 +215,7 @@ struct as_signature key_sign(EVP_PKEY *key, const char *label, struct span bytes
     return key_sign_hash(key, hash_of(label, bytes));
 }
 
-bool key_verify_ecdsa(EVP_PKEY *key, struct span digest, struct span r, struct span s)
+static bool verify_in(EVP_PKEY_CTX *context, struct span digest, struct span r, struct span s)
 {
     uint8_t *der = NULL;
     ECDSA_SIG *pair = ECDSA_SIG_new();
@@ -223,24 +223,46 @@ bool key_verify_ecdsa(EVP_PKEY *key, struct span digest, struct span r, struct s
                                           BN_bin2bn(s.data, (int)s.size, NULL)),
                    "decoding a signature");
     int size = i2d_ECDSA_SIG(pair, &der);
-    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new(key, NULL);
     bool good = size > 0 && context && EVP_PKEY_verify_init(context) == 1 &&
                 EVP_PKEY_verify(context, der, (size_t)size, digest.data, digest.size) == 1;
-    EVP_PKEY_CTX_free(context);
     OPENSSL_free(der);
     ECDSA_SIG_free(pair);
     ERR_clear_error();
     return good;
 }
 
-bool key_verify_hash(EVP_PKEY *key, struct as_hash hash, const struct as_signature *signature)
+bool key_verify_ecdsa(EVP_PKEY *key, struct span digest, struct span r, struct span s)
 {
-    return key_verify_ecdsa(key, SPAN_OF(hash), (struct span){signature->bytes, NUMBER_SIZE},
-                            (struct span){signature->bytes + NUMBER_SIZE, NUMBER_SIZE});
+    EVP_PKEY_CTX *context = EVP_PKEY_CTX_new(key, NULL);
+    bool good = verify_in(context, digest, r, s);
+    EVP_PKEY_CTX_free(context);
+    return good;
+}
+
+EVP_PKEY_CTX *key_checker_new(void)
+{
+    EVP_PKEY *key = key_generate();
+    struct as_public_key any = key_public(key);
+    EVP_PKEY_free(key);
+    EVP_PKEY_CTX *checker = EVP_PKEY_CTX_new(key = key_from_public(&any), NULL);
+    EVP_PKEY_free(key);
+    crypto_require(checker, "preparing to check signatures");
+    return checker;
+}
+
+bool key_check(EVP_PKEY_CTX *checker, const struct as_public_key *signer, struct as_hash hash,
+               const struct as_signature *signature)
+{
+    return EVP_PKEY_set1_encoded_public_key(EVP_PKEY_CTX_get0_pkey(checker), signer->bytes,
+                                            sizeof *signer) == 1 &&
+           verify_in(checker, SPAN_OF(hash), (struct span){signature->bytes, NUMBER_SIZE},
+                     (struct span){signature->bytes + NUMBER_SIZE, NUMBER_SIZE});
 }
 
 bool key_verify(EVP_PKEY *key, const char *label, struct span bytes,
                 const struct as_signature *signature)
 {
-    return key_verify_hash(key, hash_of(label, bytes), signature);
+    struct as_hash hash = hash_of(label, bytes);
+    return key_verify_ecdsa(key, SPAN_OF(hash), (struct span){signature->bytes, NUMBER_SIZE},
+                            (struct span){signature->bytes + NUMBER_SIZE, NUMBER_SIZE});
 }

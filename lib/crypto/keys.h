@@ -29,7 +29,11 @@ struct as_signature key_sign(EVP_PKEY *key, const char *label, struct span bytes
 bool key_verify(EVP_PKEY *key, const char *label, struct span bytes,
                 const struct as_signature *signature);
 struct as_signature key_sign_hash(EVP_PKEY *key, struct as_hash hash);
-bool key_verify_hash(EVP_PKEY *key, struct as_hash hash, const struct as_signature *signature);
+
+/* For one thread to check many signers' signatures, at little more than the cost of the curve. */
+EVP_PKEY_CTX *key_checker_new(void);
+bool key_check(EVP_PKEY_CTX *checker, const struct as_public_key *signer, struct as_hash hash,
+               const struct as_signature *signature);
 
 /* ECDSA on any curve, for a signature that comes as two big-endian numbers. */
 bool key_verify_ecdsa(EVP_PKEY *key, struct span digest, struct span r, struct span s);

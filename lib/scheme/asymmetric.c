@@ -28,6 +28,7 @@ struct entry {
 };
 
 struct cache {
+    EVP_PKEY_CTX *checker;
     uint64_t multiplier; /* secret and odd */
     uint64_t uses;
     /* Apart from the entries, so that a miss reads little. */
@@ -51,7 +52,14 @@ static void *open_cache(void)
     struct cache *cache = must_allocate(1, sizeof *cache);
     random_fill(&cache->multiplier, sizeof cache->multiplier);
     cache->multiplier |= 1;
+    cache->checker = key_checker_new();
     return cache;
+}
+
+static void close_cache(void *memory)
+{
+    EVP_PKEY_CTX_free(((struct cache *)memory)->checker);
+    free(memory);
 }
 
 /* NULL if the site has no such verifier. */
@@ -101,15 +109,6 @@ static enum acquaintance recognise(void *cache, const struct site_source *site,
                : TOKEN_NEW;
 }
 
-static bool is_signed_by(const struct as_public_key *signer, struct as_hash hash,
-                         const struct as_signature *signature)
-{
-    EVP_PKEY *key = key_borrow(signer);
-    bool good = key && key_verify_hash(key, hash, signature);
-    EVP_PKEY_free(key);
-    return good;
-}
-
 static bool learn(void *memory, const struct site_source *site, const struct annotation *annotation)
 {
     const struct as_signed_proof *proof = annotation->proof;
@@ -117,11 +116,11 @@ static bool learn(void *memory, const struct site_source *site, const struct ann
     struct entry entry = {policy->site, *signer_of(policy, annotation->token), *annotation->token,
                           .endorsed = proof->endorsed};
     struct endorsed endorsed = {entry.site, entry.token, proof->endorsed.key};
-    if (!is_signed_by(&entry.verifier, hash_of(AS_LABEL_TOKEN, SPAN_OF(endorsed)),
-                      &proof->endorsed.endorsement) ||
+    struct cache *cache = memory;
+    if (!key_check(cache->checker, &entry.verifier, hash_of(AS_LABEL_TOKEN, SPAN_OF(endorsed)),
+                   &proof->endorsed.endorsement) ||
         !key_lengthen(&endorsed.key, &entry.key))
         return false;
-    struct cache *cache = memory;
     uint64_t sender = as_get64(&entry.token.sender);
     struct place place = place_of(cache, policy, sender);
     *place.entry = entry;
@@ -145,11 +144,12 @@ static bool verify(void *memory, const struct site_source *site,
     struct cache *cache = memory;
     const struct as_signed_proof *proof = annotation->proof;
     struct place place = place_of(cache, site->policy, as_get64(&annotation->token->sender));
-    if (!is_signed_by(&place.entry->key, asymmetric_hash(annotation), &proof->signature))
+    if (!key_check(cache->checker, &place.entry->key, asymmetric_hash(annotation),
+                   &proof->signature))
         return false;
     place.set->used[place.way] = ++cache->uses;
     return true;
 }
 
 const struct scheme scheme_asymmetric = {
-    .shares_keys = false, grant, open_cache, free, recognise, learn, verify};
+    .shares_keys = false, grant, open_cache, close_cache, recognise, learn, verify};

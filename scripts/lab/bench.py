@@ -34,6 +34,7 @@ class Case:
 CASES = (Case("unprotected", "64", "4M", "legacy", UNPROTECTED), Case("valid", "64", "4M"),
          Case("valid", "512", "2M"), Case("valid", "1408", "1M"), Case("valid", "imix", "2M"))
 GENTLE = Case("valid", "64", "500k")
+FLOODS = ("forged", "bad-signature")
 
 
 def memif(forwarder: str, role: str) -> list[str]:
@@ -50,6 +51,10 @@ class Bench:
         outside, inside = memif("filter", "server")
         run(ASSAYER, "init", self.site, "--prefix", PROTECTED, "--rate", "1000G", "--verifier",
             "203.0.113.1", "--outside", outside, "--inside", inside)
+        self.policy = self.site / "policy.conf"
+        self.policy.write_text(self.policy.read_text().replace(
+            "[site]", "[site]\nscheme = symmetric, asymmetric"))
+        run(ASSAYER, "sign", "--key", self.site / "owner.key", self.policy)
         testpmd = Daemon(
             self.site / "testpmd.log", "stdbuf", "-oL", "dpdk-testpmd", "--no-huge", "-m", "512",
             "--no-pci", "--no-shconf", f"--lcores=0@{self.own_cpu},1@{self.cpu}",
@@ -74,7 +79,8 @@ class Bench:
         result = json.loads(run(
             "taskset", "-c", self.own_cpu, ASSAYER, "gen", "--keys", self.site / "verifier.keys",
             "--target", case.target, "--mix", case.mix, "--payload", case.payload, "--count",
-            case.count, "--prepare", "--port", port, "--sink", sink, "--for", "2s", *options))
+            case.count, "--prepare", "--port", port, "--sink", sink, "--for", "2s",
+            "--policy", self.policy, *options))
         if forwarder == "filter" and case.mix == "valid":
             self.sent_valid += result["sent"]
             verdicts = self.status()["sites"]["main"]["zones"]["main"]["verdicts"]
@@ -118,8 +124,32 @@ plot $rates using 2:xtic(1) title "testpmd" lc rgb "#aaaaaa", \
 """)
 
 
-def print_daemon(plot: str) -> None:
-    bench = Bench()
+def print_signatures() -> None:
+    runs = [map(json.loads, run(ASSAYER, "bench", "signatures", "--json").split())
+            for _ in range(ROUNDS)]
+    middle = [sorted(lines, key=lambda line: float(line.get("share", line["ns_per_packet"])))
+              [ROUNDS // 2] for lines in zip(*runs)]
+    table("Signed case | Payload | µs a packet | OpenSSL, µs | Share of its rate",
+          [[line["case"], str(line["payload"]), f"{line['ns_per_packet'] / 1e3:.1f}",
+            *((f"{line['baseline_ns'] / 1e3:.1f}", f"{line['share']:.2f}") if "share" in line
+              else ("", ""))] for line in middle])
+
+
+def print_floods(bench: Bench) -> None:
+    """Symmetric traffic, of which each tenth packet is an attacker's."""
+    def trial(kind: str) -> tuple[Any, Any]:
+        mix = f"valid=9,{kind}=1"
+        return (bench.send("filter", Case(kind, "64", "2M", mix)),
+                bench.send("filter", Case(kind, "64", "500k", mix), "--rate", LATENCY_RATE))
+
+    rounds = [[trial(kind) for kind in FLOODS] for _ in range(ROUNDS)]
+    table(f"A tenth is | Valid, Mpps | At {LATENCY_RATE}: median, µs | 99 %, µs",
+          [[kind, f"{max(fast['packets_per_second'] for fast, _ in trials) / 1e6:.1f}",
+            *(f"{min(slow[key] for _, slow in trials):.1f}" for key in ("median_us", "p99_us"))]
+           for kind, trials in zip(FLOODS, zip(*rounds))])
+
+
+def print_daemon(bench: Bench, plot: str) -> None:
     rounds = [[*map(bench.compare, CASES), bench.compare(GENTLE, "--rate", LATENCY_RATE)]
               for _ in range(ROUNDS)]
 
@@ -144,7 +174,9 @@ def print_daemon(plot: str) -> None:
 def main() -> int:
     try:
         print_check()
-        print_daemon(sys.argv[1])
+        print_signatures()
+        print_daemon(bench := Bench(), sys.argv[1])
+        print_floods(bench)
     except LabError as error:
         print(f"The benchmark failed: {error}", file=sys.stderr)
         return 2
