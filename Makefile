@@ -122,6 +122,8 @@ check: all unit-tests sanitized
 SHELL_SCRIPTS = $(shell grep -rlE '^\#!/bin/sh|^\# shellcheck shell' .ci debian/*.p* scripts system)
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(ALL_C))
 TIDY_FLAGS = $(LANGUAGE)
+# The steps that the analyser may take in one function. Its own 225000 take twice as long.
+TIDY_DEPTH = -Xclang -analyzer-config -Xclang max-nodes=50000
 # The analyser sees a leak in bpftool's generated code, not knowing that libbpf frees the memory.
 $(BUILD)/tidy/agent/path/steering.ok $(BUILD)/tidy/filter/stripper/attach.ok: \
     TIDY_OPTIONS = --checks=-clang-analyzer-unix.Malloc
@@ -134,7 +136,8 @@ $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter minivisor/boot/%,$(ALL_C))): \
 $(BUILD)/tidy/%.ok: %.c $(ALL_H) .clang-tidy | $(SKELETONS)
 	@mkdir -p $(@D)
 	@$(SAY) "  TIDY  $<"
-	@clang-tidy --quiet $(TIDY_OPTIONS) $< -- $(TIDY_FLAGS) 2> $@.log || { cat $@.log; exit 1; }
+	@clang-tidy --quiet $(TIDY_OPTIONS) $< -- $(TIDY_FLAGS) $(TIDY_DEPTH) 2> $@.log || \
+	    { cat $@.log; exit 1; }
 	@touch $@
 
 lint: $(TIDY_STAMPS)

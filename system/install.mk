@@ -14,7 +14,7 @@ ifneq ($(words $(PREFIX)) $(filter /%,$(PREFIX)),1 $(PREFIX))
 $(error PREFIX must begin with a / and have no space)
 endif
 
-DAEMONS := agent filter verifier ca
+DAEMONS := agent filter verifier ca relay milter
 PARTS   := command $(DAEMONS) strip minivisor
 RELEASE := $(shell sed -n 's/^\#define AS_RELEASE "\(.*\)"/\1/p' include/assayer/limits.h)
 SHARE   := $(PREFIX)/share
@@ -41,6 +41,8 @@ filter_files    := $(call daemon,filter) $(call program,assayer-gen,1) \
                    $(call into,$(SHARE)/assayer/pktgen,$(wildcard scripts/pktgen/*))
 verifier_files  := $(call daemon,verifier)
 ca_files        := $(call daemon,ca)
+relay_files     := $(call daemon,relay) $(call program,assayer-sendmail,1)
+milter_files    := $(call daemon,milter) $(call into,$(SHARE)/assayer/rspamd,system/rspamd/assayer.lua)
 strip_files     := $(call program,assayer-strip,1) $(call unit,assayer-strip@)
 minivisor_files := $(call into,$(BOOTDIR),$(MINIVISOR)) system/grub-entries:$(GRUBDIR)/25_minivisor
 
@@ -78,8 +80,8 @@ $(DAEMONS:%=configure-%): configure-%:
 # It leaves the configs, the keys, the state and the users.
 uninstall:
 	@rm -f $(foreach pair,$(ALL_FILES),$(call target_of,$(pair)))
-	@cd "$(DESTDIR)$(PREFIX)" && rmdir share/assayer/pktgen share/assayer share/doc/assayer \
-	    lib/assayer 2>/dev/null || true
+	@cd "$(DESTDIR)$(PREFIX)" && rmdir share/assayer/pktgen share/assayer/rspamd share/assayer \
+	    share/doc/assayer lib/assayer 2>/dev/null || true
 
 $(BUILD)/man/assayer.conf.5: docs/configuration.md system/man/conf.awk
 	@mkdir -p $(@D)

@@ -23,7 +23,7 @@ struct plan {
     struct as_letter letter;
     struct share {
         uint8_t group;
-        bool is_listed, is_at_site;
+        bool is_at_site;
     } shares[AS_MAX_RECIPIENTS];
     json_t *group_sites[AS_MAX_COPIES]; /* each a set of ids */
     size_t group_count;
@@ -72,25 +72,23 @@ static void share_out(struct plan *plan)
         size_t count = json_object_size(sites);
         bool is_named = addresses_have(&plan->spool->named, recipients->items[i]);
         struct share *share = &plan->shares[i];
-        *share = (struct share){NAMED, is_named, count > 0};
+        *share = (struct share){is_named ? NAMED : PLAIN, count > 0};
         if (is_named) {
             json_object_update(plan->group_sites[NAMED], sites);
         } else if (count && (signatures += count) <= AS_MAX_SIGNATURES) {
-            *share = (struct share){(uint8_t)plan->group_count, true, true};
+            share->group = (uint8_t)plan->group_count;
             plan->group_sites[plan->group_count++] = json_incref(sites);
-        } else if (count) {
-            share->group = PLAIN;
         }
         json_decref(sites);
     }
 }
 
-/* Sets the tags. Those who are in no annotation are counted as the plain group. */
+/* Sets the tags. */
 static void list_group(const struct plan *plan, size_t group, struct mail_annotation *annotation)
 {
     annotation->tag_count = 0;
     for (size_t i = 0; i < plan->recipients->count; i++)
-        if ((plan->shares[i].is_listed ? plan->shares[i].group : PLAIN) == group)
+        if (plan->shares[i].group == group)
             annotation->tags[annotation->tag_count++] =
                 letter_tag(&plan->letter, plan->recipients->items[i]);
 }

@@ -63,11 +63,11 @@ static void on_body(void *context, struct span text)
     keep(spool, text);
 }
 
-/* Not /tmp, which may be in memory. */
+/* /tmp is the last choice, since it may be in memory. */
 bool spool_open(struct spool *spool, struct error *error)
 {
     const char *folder = getenv("TMPDIR");
-    folder = folder && *folder ? folder : "/var/tmp";
+    folder = folder && *folder ? folder : access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
     struct path path = path_in(folder, "assayer.XXXXXX");
     int fd = mkostemp(path.text, O_CLOEXEC);
     *spool = (struct spool){fd >= 0 ? fdopen(fd, "w+") : NULL,

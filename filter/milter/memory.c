@@ -90,7 +90,7 @@ static bool set_up(struct memory *memory, uint64_t most_bytes, struct error *err
     memory->forgotten_until = (uint32_t)forgotten;
     char limit[64];
     snprintf(limit, sizeof limit, "PRAGMA max_page_count = %" PRIu64,
-             most_bytes / (uint64_t)page_size);
+             page_size > 0 ? most_bytes / (uint64_t)page_size : 0);
     return execute(memory, limit, error) &&
            prepare(memory, "SELECT 1 FROM seen WHERE time = ? AND id = ?", &memory->find, error) &&
            prepare(memory, "INSERT OR IGNORE INTO seen VALUES (?, ?)", &memory->insert, error) &&

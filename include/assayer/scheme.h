@@ -26,7 +26,6 @@ struct as_signed_proof {
     X(ASYMMETRIC, 2, "asymmetric", sizeof(struct as_signature), sizeof(struct as_signed_proof))
 
 #define AS_SCHEME_SYMBOL(symbol, number, name, credential, proof) AS_SCHEME_##symbol = (number),
-#define AS_SCHEME_BIT(symbol, number, name, credential, proof)    1 << (number) |
 #define AS_SCHEME_NAME(symbol, number, name, credential, proof)   scheme == (number) ? (name):
 #define AS_SCHEME_CREDENTIAL(symbol, number, name, credential, proof) \
     scheme == (number) ? (credential):
@@ -38,7 +37,7 @@ enum as_scheme {
 };
 
 enum {
-    AS_KNOWN_SCHEMES = AS_SCHEMES(AS_SCHEME_BIT) 0,
+    AS_KNOWN_SCHEMES = (1 << AS_SCHEME_COUNT) - 2, /* a bit for each; their numbers have no gap */
     AS_MAX_CREDENTIAL = sizeof(struct as_signature),
     AS_MAX_PROOF = sizeof(struct as_signed_proof),
     AS_HEADER_SIZE = 32, /* what a proof covers is a header of this size, and a payload */

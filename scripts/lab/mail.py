@@ -125,7 +125,8 @@ class Rspamd:
                   **dict.fromkeys(("CONFDIR", "LOCAL_CONFDIR", "DBDIR", "RUNDIR"), folder)}
         self.daemon: Daemon = host.start(
             folder / "rspamd.log", "env", f"LD_LIBRARY_PATH={RSPAMD}/usr/lib/rspamd",
-            RSPAMD / "usr/bin/rspamd", "--no-fork", "--insecure", "--config", folder / "rspamd.conf",
+            RSPAMD / "usr/bin/rspamd", "--no-fork", "--insecure",
+            "--config", folder / "rspamd.conf",
             *(f"--var={name}={place}" for name, place in places.items()))
         self.daemon.wait_until(lambda: is_listening(host, "127.0.0.1", self.PORT), "its port")
 

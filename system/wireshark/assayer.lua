@@ -1,4 +1,4 @@
--- Assayer for Wireshark 4.0. It shows what packets claim: with no keys, it cannot check a tag.
+-- Assayer for Wireshark 4.0. It shows what packets claim: with no keys, it cannot check a proof.
 -- include/assayer/ defines the formats, and tests/package/test_wireshark.py holds this file to it.
 --
 -- luacheck: std min, max line length 100
@@ -18,7 +18,7 @@ local TIERS = {[0] = "unknown", "process", "minivisor", "unknown"}
 local MODULES = {"traffic", "mail"}
 local PROTOCOLS = {[ICMP] = "ICMP", [UDP] = "UDP", [ICMPV6] = "ICMPv6"}
 local MESSAGE_NAMES = {"Hello", "Challenge", "Request", "Grant", "Refusal", "Policy request",
-                       "Policy"}
+                       "Policy", [0x82] = "Grant, asymmetric"}
 
 -- Fields and notes, each by its name in a display filter after "assayer."
 
@@ -49,6 +49,9 @@ field("packets", "uint64", "Packets in the last second, at most")
 field("bytes", "uint64", "Bytes in the last second, at most")
 field("destinations", "uint64", "Destinations in the last minute, at most")
 field("tag", "bytes", "Tag")
+field("key", "bytes", "Module's public key")
+field("endorsement", "bytes", "Verifier's signature of the token")
+field("signature", "bytes", "Module's signature")
 field("version", "uint8", "Version")
 field("scheme", "uint8", "Scheme")
 field("length", "uint16", "Payload length")
@@ -119,7 +122,7 @@ local function count_of(digest)
     return UInt64.new(math.floor(2 ^ (digest / 4)) - 1)
 end
 
-local function add_symmetric(tree, trailer, pinfo)
+local function add_claim(tree, trailer, pinfo)
     -- The half microsecond makes up for the rounding of a time that is a double.
     local now_ms = math.floor(pinfo.abs_ts * 1000 + 0.0005)
     local expiry, time = trailer(4, 4), trailer(16, 4)
@@ -141,16 +144,18 @@ local function add_symmetric(tree, trailer, pinfo)
         tree:add(fields["digest." .. name], digest)
         tree:add(fields[name], digest, count_of(digest:uint())):set_generated()
     end
-    tree:add(fields.tag, trailer(27, 8))
     return ("sender %s (%s, up to %s packets/s)"):format(trailer(8, 8):bytes():tohex(true),
         TIERS[trailer(3, 1):uint() % 4], tostring(count_of(trailer(24, 1):uint())))
 end
 
--- By version, then scheme. `size` includes the tail, which all share. `add` decodes what comes
--- before the tail, and returns a summary.
+-- By version, then scheme. `size` includes the claim and the tail, which all share, and the proof
+-- lies between those.
+local CLAIM_SIZE = 27
 local SCHEMES = {
     [1] = {
-        [1] = {name = "symmetric", size = 44, add = add_symmetric},
+        {name = "symmetric", size = 44, proof = {{"tag", 8}}},
+        {name = "asymmetric", size = 197,
+         proof = {{"key", 33}, {"endorsement", 64}, {"signature", 64}}},
     },
 }
 
@@ -359,7 +364,8 @@ local function add_trailer(tree, frame, packet, pinfo)
     local size = packet.scheme.size
     local trailer = frame(packet.to - size, size)
     tree = tree:add(fields.trailer, trailer):append_text(", " .. packet.scheme.name)
-    local summary = packet.scheme.add(tree, trailer, pinfo)
+    local summary = add_claim(tree, trailer, pinfo)
+    add_in_turn(tree, trailer(CLAIM_SIZE), packet.scheme.proof)
     add_in_turn(tree, trailer(size - 4), {{"version", 1}, {"scheme", 1}, {"length", 2}})
     if packet.protocol == TCP and not packet.options[MARK_SIZE] then
         tree:add_proto_expert_info(notes.no_mark)
@@ -469,6 +475,7 @@ local MESSAGES = {
     {{"enrol_again", 1}, {"iv", 12}, {"tag", 16}, {"sealed"}},
     {{"site", 32}, {"serial", 8}},
     {{"policy"}},
+    [0x82] = {{"iv", 12}, {"tag", 16}, {"sealed", 88}},
 }
 
 local function fits(layout, size)

@@ -6,8 +6,13 @@
 #include "tests/fuzz/support/fuzz.h"
 #include "tests/unit/rig/rig.h"
 
+enum {
+    MAIL_SAMPLE = 0, /* no operation has that number */
+};
+
 static struct toy_site site;
 static struct traffic_module with_token;
+static struct mail_module mail_with_token;
 static uint8_t samples[AS_OP_RESTORE + 1][AS_MAX_ANSWER]; /* a sound request of each kind */
 static size_t sample_sizes[AS_OP_RESTORE + 1];
 
@@ -34,6 +39,15 @@ void fuzz_prepare(void)
     keep_sample(AS_OP_RESTORE, (struct span){rig.ram + RIG_ANSWER, rig.cpu.registers[RDX]});
     for (int operation = AS_OP_ATTEST; operation <= AS_OP_RESTORE; operation++)
         SEED(BYTES(operation != AS_OP_RESTORE, 16 * operation + 7, 0, 0));
+
+    rig.called = site.granted.token.module = AS_MODULE_MAIL;
+    rig_join(&site);
+    mail_with_token = rig.mail;
+    keep_sample(MAIL_SAMPLE, SPAN_OF(((struct {
+                    struct as_mail_call call;
+                    struct as_mail_call_copy copy;
+                }){.call.count = 1, {3, .recipients.count = {{0, 1}}}})));
+    SEED(BYTES(3, 16 * MAIL_SAMPLE + 8, 0, 0, 6, AS_OP_ANNOTATE, 0));
 }
 
 static void call(uint8_t operation)
@@ -47,7 +61,8 @@ static void call(uint8_t operation)
     }
     uint64_t size = rig.cpu.registers[RDX];
     require(size <= room);
-    require(!memmem(modules->mailbox->answer, size, site.granted.sender_key, AS_KEY_SIZE));
+    require(!memmem(modules[rig.called - 1].mailbox->answer, size, site.granted.sender_key,
+                    AS_KEY_SIZE));
 }
 
 static void load_sample(uint8_t operation)
@@ -101,8 +116,12 @@ void fuzz_one(struct reader *input)
     memset(rig.ram, 0, RIG_HIDDEN);
     rig.counter = 1; /* so that the sample state is the last boot's */
     rig_launch();
-    if (take(input, 1) % 2)
+    uint64_t start = take(input, 1);
+    rig.called = start & 2 ? AS_MODULE_MAIL : AS_MODULE_TRAFFIC;
+    if (start & 1) {
         rig.traffic = with_token;
+        rig.mail = mail_with_token;
+    }
     while (has_more(input))
         step(input);
 }

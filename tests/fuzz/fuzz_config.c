@@ -4,6 +4,7 @@
 
 #include "agent/config.h"
 #include "filter/box/config.h"
+#include "filter/milter/config.h"
 #include "lib/config/arguments.h"
 #include "tests/fuzz/support/fuzz.h"
 #include "verifier/ca/config.h"
@@ -21,6 +22,7 @@ enum kind {
     KEYRING,
     PLACE,     /* a prefix, an endpoint or a site's source */
     ARGUMENTS, /* a line each */
+    MILTER,
     KINDS,
 };
 
@@ -37,7 +39,9 @@ static const char *const samples[KINDS] = {
     "format = 1\n[joined]\nsource = Example.com.:7470\norder = 1\n",
     "# Assayer verifier keys, format 1\n7 0x000102030405060708090a0b0c0d0e0f # weak\n",
     "[2001:db8::1]:7470",
-    "--flag\n--link=02:00:00:00:00:01\n--ports\n1, 2-3\n--\n-a name\n"};
+    "--flag\n--link=02:00:00:00:00:01\n--ports\n1, 2-3\n--\n-a name\n",
+    "[milter]\n" SERVICE
+    "memory = m\nmemory-size = 1 MB\nmax-age = 7 d\nauthserv-id = a.example\n" SITE};
 
 struct options {
     char text[PATH_MAX];
@@ -83,6 +87,7 @@ static void read_config(enum kind kind, const char *path)
     static struct verifier verifier;
     static struct ca_config ca;
     static struct box_config box;
+    static struct milter_config milter;
     if (kind == AGENT) {
         (void)succeeds(agent_config_read(&agent, path, &error));
         agent_config_free(&agent);
@@ -92,6 +97,9 @@ static void read_config(enum kind kind, const char *path)
     } else if (kind == CA) {
         (void)succeeds(ca_config_read(&ca, path, &error));
         free(ca.service.sites.items);
+    } else if (kind == MILTER) {
+        (void)succeeds(milter_config_read(&milter, path, &error));
+        free(milter.service.sites.items);
     } else {
         if (succeeds(box_config_read(&box, path, &error)))
             require(box.setup.workers - 1 < MAX_QUEUES && box.sites.count > 0);

@@ -12,7 +12,8 @@
     "4fe342e2fe1a7f9b8ee7eb4a7c0f9e162bce33576b315ececbb6406837bf51f5"
 
 static const char policy[] =
-    "[site]\nname = a\n[protect a]\nprefix = 198.51.100.0/25, 2001:db8::/33\nrate = 1G\n"
+    "[site]\nname = a\nscheme = symmetric, asymmetric\n"
+    "[protect a]\nprefix = 198.51.100.0/25, 2001:db8::/33\nrate = 1G\n"
     "[class trusted]\ntier = minivisor\n[class modest]\npackets = 100\n"
     "[spreaders]\ndestinations = 50\n[revoked]\nsender = 0000000000000001\n"
     "[verifier v]\naddress = 198.51.100.10\nkey = " POINT "\n"
@@ -48,7 +49,7 @@ static void seed_links(struct frame frame, bool ipv4)
 
 static void seed_frames(const char *to, uint8_t protocol)
 {
-    uint8_t bytes[256];
+    uint8_t bytes[512];
     struct packet packet;
     struct blueprint blueprint = {.protocol = protocol, .payload = SPAN_OF("over one block of it")};
     must(endpoint_parse(to, 0, &blueprint.destination, &error));
@@ -63,6 +64,16 @@ static void seed_frames(const char *to, uint8_t protocol)
     as_put32(&trailer.stamp.time, (uint32_t)NOW_MS);
     packet_append(&packet, &trailer, sizeof trailer);
     seed_links(packet_frame(&packet, bytes), packet.version == 4);
+
+    packet_cut(&packet, sizeof trailer);
+    struct as_signed_trailer signed_one = {
+        {trailer.token, trailer.stamp},
+        .tail = as_tail_of(AS_SCHEME_ASYMMETRIC, (uint16_t)packet.payload_size)};
+    as_put16(&signed_one.claim.token.key_id,
+             checker.rules->prefixes->site->policy->verifiers->signer_id);
+    packet_append(&packet, &signed_one, sizeof signed_one);
+    struct span whole = {bytes, packet_frame(&packet, bytes).size};
+    SEED(BYTES(LINK_ETHERNET, 0, 0), FIELD(whole));
 }
 
 void fuzz_prepare(void)
@@ -82,6 +93,7 @@ void fuzz_prepare(void)
         if ((*engine)->usable())
             mac_init(&macs[mac_count++], *engine);
     cmac = tag_context_new();
+    schemes_open(&checker.memories);
     seed_frames("198.51.100.10:7471", AS_TCP);
     seed_frames("198.51.100.2:3784", AS_UDP);
     seed_frames("[2001:db8::2]:179", AS_TCP);
@@ -154,6 +166,8 @@ void fuzz_one(struct reader *input)
     check_burst(&checker, frames, count, NOW_MS, outcomes);
     *mac = checker.mac;
     for (size_t i = 0; i < count; i++) {
+        if (outcomes[i].is_slow)
+            outcomes[i] = check_slowly(&checker, frames[i], NOW_MS);
         require(outcomes[i].verdict < AS_VERDICT_COUNT && outcomes[i].queue <= QUEUE_DROP);
         require(outcomes[i].verdict < AS_FORGED ||
                 (outcomes[i].verdict > AS_FORGED) == is_authentic[i]);

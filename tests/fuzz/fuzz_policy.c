@@ -15,6 +15,8 @@ void fuzz_prepare(void)
     site_make();
     SEED(BYTES(0), site.text);
     SEED(BYTES(1), site.text);
+    SEED(BYTES(0),
+         span_of_string("[site]\nname = a\n[mail]\ndomain = @A.example., b\nscheme = symmetric\n"));
     SEED(BYTES(0), span_of_string("[site]\nname = a\n[protect a]\nprefix = ::1\nrate = 1G\n"));
     const uint8_t *signature = memmem(site.text.data, site.text.size, "[signature]", 11);
     SEED(BYTES(1), ((struct span){site.text.data, (size_t)(signature - site.text.data)}));

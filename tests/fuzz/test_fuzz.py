@@ -8,7 +8,7 @@ from lab.fuzz import TARGETS, command
 
 # A second or two each. Those that are not here do no public-key work, or little.
 RUNS = {"answers": 1500, "ca": 2000, "calls": 3000, "commands": 1500, "identity": 1500,
-        "policy": 5000, "quote": 5000, "verifier": 3000}
+        "mail": 3000, "policy": 5000, "quote": 5000, "verifier": 3000}
 
 
 @pytest.mark.parametrize("target", TARGETS)

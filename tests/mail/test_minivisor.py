@@ -8,7 +8,7 @@ from lab.mail import score_of
 from lab.network import SERVER
 from lab.processes import BIN, wait_until
 from lab.soak.clocks import Clock
-from post import AROUND_RSPAMD, BOB, letter, result
+from post import AROUND_RSPAMD, BOB, by_recipient, letter, result
 
 POST = {"milters": AROUND_RSPAMD}
 STATE = "agent.state.mail.sealed"
@@ -51,7 +51,7 @@ def send(machine, post, more_recipients=0):
     machine.write("letter", letter())
     machine.run(f"assayer-sendmail -C sendmail.conf -v {BOB} "
                 f"$(seq {more_recipients} | sed s/$/@example.org/) < letter")
-    return next(one for one in post.mx.take(1 + more_recipients) if b"To: bob@example.com\nAuth" in one)
+    return by_recipient(post.mx.take(1 + more_recipients))[BOB]
 
 
 def figures(message):

@@ -38,8 +38,10 @@ def test_a_hidden_recipient_leaves_no_trace_in_the_others_copies(post):
 
 def test_mail_to_no_site_is_plain_and_counted(post):
     many = [f"r{n}@example.org" for n in range(70)]
-    post.sendmail(letter(to=STRANGER), *many)
-    assert not any(fields(one, "Assayer-Annotation") for one in post.mx.take(70))
+    post.sendmail(letter(), BOB, *many)
+    got = by_recipient(post.mx.take(71))
+    assert verdict(got.pop(BOB)) == "pass"
+    assert not any(fields(one, "Assayer-Annotation") for one in got.values())
     assert post.check(post.annotated(letter()))["figures"]["recipients"] == 256
 
 

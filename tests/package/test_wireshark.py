@@ -169,6 +169,22 @@ def test_generated_traffic_reads_as_the_filter_reads_it(dissect, check, tmp_path
                40 <= int(packet["destinations"]) < 40 * 1.19 for packet in packets if packet)
 
 
+def test_a_signed_trailer_and_its_grant(dissect, assayer, tmp_path):
+    assayer("init", tmp_path, "--prefix", "192.0.2.0/24", "--rate", "1G", "--verifier", "192.0.2.1",
+            "--scheme", "asymmetric")
+    run(ASSAYER, "gen", "--policy", tmp_path / "policy.conf", "--target", "192.0.2.2", "--count",
+        "1", "--mix", "bad-signature", "--write", tmp_path / "signed")
+    capture = (tmp_path / "signed").read_bytes()
+    packet, = dissect(capture, *CLAIM, "key", "endorsement", "signature", "scheme", "/udp.length")
+    line = json.loads(assayer("check", "--json", "--policy", tmp_path / "policy.conf",
+                              tmp_path / "signed").stdout)
+    assert_same_claims([packet], [line])
+    assert (line["verdict"], packet["scheme"], packet["/udp.length"]) == ("forged", "2", "72")
+    assert packet["key"] + packet["endorsement"] + packet["signature"] == capture[-170:-9].hex()
+    grants = pcap([udp(7470, b"ASYV\1\x82" + bytes(size)) for size in (116, 68)])
+    assert list(map(notes_of, dissect(grants))) == [[], ["verifier.malformed"]]
+
+
 @pytest.mark.parametrize("number", sorted({number for number, _ in LINKS.values()}))
 def test_on_every_link(dissect, check, number):
     capture = pcap([wrap(frame) for link, wrap in LINKS.values() if link == number
