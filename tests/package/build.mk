@@ -1,4 +1,4 @@
-# The two daemons that have threads, again under ThreadSanitizer.
+# The daemons that have threads, again under ThreadSanitizer.
 
 # What they do not link is not compiled.
 TSAN_C := $(filter-out verifier/% agent/bench/% filter/bench/% filter/stripper/%,$(SHARED_C))
@@ -6,7 +6,8 @@ TSAN_C := $(filter-out verifier/% agent/bench/% filter/bench/% filter/stripper/%
 .PHONY: tsan
 tsan: $(BUILD)/bin/assayer-agent
 	@$(MAKE) --no-print-directory -s BUILD=$(BUILD)/tsan HARDENING= SHARED_C='$(TSAN_C)' \
-	    CFLAGS='-Og -g1 -fsanitize=thread' $(addprefix $(BUILD)/tsan/bin/assayer-,filter agent)
+	    CFLAGS='-Og -g1 -fsanitize=thread' \
+	    $(addprefix $(BUILD)/tsan/bin/assayer-,filter agent milter)
 
 ifneq ($(findstring -fsanitize=thread,$(CFLAGS)),)
 $(BUILD)/bin/assayer-agent: $(call objects,tests/package/plain_sandbox.c)

@@ -202,3 +202,53 @@ def test_an_endhost_joins_is_upgraded_and_boots_minivisor(site, debian, tmp_path
     finally:
         machine.cut_power()
         shutil.rmtree(tmp_path)
+
+
+def test_mail_is_set_up_sent_and_scored(site, debian, tmp_path):
+    """One machine is the site, its mail server and the endhost."""
+    parts = ("assayer", *(f"assayer-{part}" for part in "verifier ca agent milter relay".split()))
+    with clean_root(debian, tmp_path / "root") as root:
+        root.run("debconf-set-selections <<< 'postfix postfix/main_mailer_type select Local only'")
+        root.write("etc/mailname", "example.com\n")
+        # Compiling its patterns takes many minutes under emulation.
+        root.write("etc/rspamd/suffixes", "com\n")
+        root.write("etc/rspamd/local.d/options.inc",
+                   'disable_hyperscan = true; url_tld = "/etc/rspamd/suffixes";')
+        disk = Disk(root, tmp_path, "swtpm-tools, postfix, rspamd, " + dependencies(*parts))
+    site.network.internet.ip("tuntap add to-machine mode tap")
+    machine = Machine(tmp_path / "machine", site.maker, site.network.internet, "to-machine",
+                      medium=disk)
+
+    def send(command, subject):
+        machine.write("letter", f"From: alice@example.com\r\nTo: root@example.com\r\n"
+                                f"Subject: {subject}\r\n\r\nHello\r\n".encode())
+        machine.run(command)
+        return wait_until(lambda: machine.attempt(
+            f"grep -s -B 30 'Subject: {subject}' /var/mail/root")[1], "the message", seconds=120)
+
+    try:
+        machine.boot(Boot(tpm=False, iommu=False, cpus=2, megabytes=2048))
+        type_in(machine, f"ip address add {VERIFIER}/32 dev lo\n"
+                "apt install ./assayer_*.deb ./assayer-agent_*.deb\n"
+                + how_to("endhost", "With no chip")
+                + "postconf mydestination=example.com smtpd_milters=inet:127.0.0.1:11332\n"
+                + how_to("mail", "Receiving"))
+        for block in (("verifier", "Setting them up"), ("mail", "Receiving", 1),
+                      ("mail", "Scoring in rspamd"), ("mail", "Sending")):
+            type_in(machine, how_to(*block))
+        type_in(machine, f"assayer join {VERIFIER}\nsystemctl enable --now assayer-relay")
+        wait_until(lambda: machine.attempt(
+            "rspamc --connect 127.0.0.1:11333 -t 60 /etc/mailname | grep -q Action")[0] == 0,
+            "rspamd", seconds=300)
+        assert "assayer=pass" in send("curl -sS smtp://127.0.0.1:2525 --mail-from alice@example.com "
+                                      "--mail-rcpt root@example.com -T letter", "one")
+        assert "ASSAYER_PASS(0.00)" in machine.run("grep qid: /var/log/rspamd/rspamd.log")
+        assert "Assayer-Annotation" in send("sudo -u nobody assayer-sendmail -t < letter", "two")
+        for daemon in ("milter", "relay"):
+            facts = machine.run(f"cat /proc/{process_of(machine, daemon)}/status")
+            assert f"Uid:\t{machine.run(f'id -u assayer-{daemon}').strip()}\t" in facts
+        type_in(machine, "systemctl reload assayer-milter\nsystemctl restart assayer-{milter,relay}")
+        assert machine.run("systemctl --failed --no-legend") == ""
+    finally:
+        machine.cut_power()
+        shutil.rmtree(tmp_path)

@@ -1,4 +1,4 @@
-"""The filter and the agent at work under ThreadSanitizer, which must have nothing to report."""
+"""The filter, the agent and the milter at work under ThreadSanitizer, which must have nothing to report."""
 
 import json
 import os
@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
+from mail.post import MILTER, Post, letter
 
 from lab.load import request
 from lab.network import SERVER, VERIFIER
@@ -122,3 +123,30 @@ def test_the_agents_renewers_and_its_main_thread(watched):
         wait_until(has_done_everything, "renewals and enrolments")
     assert json.loads(site.strip("status", "--json"))["tcp-stripped"] > 100
     ends_with_no_report(site, "agent")
+
+
+def test_the_agents_mail_thread_and_the_milters_connections():
+    post = Post(milters=f"{MILTER}, {MILTER}")
+    site = post.site
+    try:
+        site.configure("verifier", "token-lifetime", "2 s")
+        site.start("verifier")
+        for name in ("milter", "agent"):
+            site.commands[name] = [ROOT / f"build/tsan/bin/assayer-{name}"]
+            site.start(name)
+        post.wait_for_token()
+        os.kill(int(site.daemons["agent"].family()[-1].name), signal.SIGKILL)
+
+        def reload():
+            site.edit_policy("[ca]", "[ca]")
+            for name in ("agent", "milter"):
+                ask(site, name, "reload")
+
+        with meanwhile(reload, *[lambda: post.sendmail(letter())] * 3):
+            wait_until(lambda: post.verdicts()["valid"] > 50 and post.mail_status()["tokens"] > 2,
+                       "mail and renewals")
+        assert post.verdicts()["replayed"] == post.verdicts()["forged"] == 0
+        for name in ("agent", "milter"):
+            ends_with_no_report(site, name)
+    finally:
+        post.close()

@@ -389,7 +389,7 @@ def test_the_real_agent_stripper_and_verifier(site, dissect, check):
 
     assert [packet for packet in having("trailer") if "/tcp.flags" in packet] == having("mark")
     assert [(packet["/tcp.flags"], packet["confirmation.version"], packet["confirmation.schemes"])
-            for packet in having("confirmation.version")] == [("0x0012", "1", "0x0002")] * 2
+            for packet in having("confirmation.version")] == [("0x0012", "1", "0x0006")] * 2
     assert {packet.get("/tcp.checksum.status") or packet["/udp.checksum.status"]
             for packet in having("trailer") if "probe.port" not in packet} == {"1"}
 
