@@ -16,10 +16,11 @@
     }
 
 /* A row where it may be any daemon; the target has a `daemon` too, which starts as NULL. */
-#define DAEMON_SETTING(type)                                                                    \
-    {                                                                                           \
-        "daemon", value_daemon, offsetof(type, daemon), POSITIONAL, "agent|filter|verifier|ca", \
-            "the default is the agent, or else the only one that runs"                          \
+#define DAEMON_SETTING(type)                                           \
+    {                                                                  \
+        "daemon", value_daemon, offsetof(type, daemon), POSITIONAL,    \
+            "agent|filter|verifier|ca|milter",                         \
+            "the default is the agent, or else the only one that runs" \
     }
 
 value_parser value_daemon; /* const char *, which is one of those names */

@@ -297,13 +297,14 @@ int command_init(int argc, char **argv)
            "and:\n"
            "  the verifier   verifier.key, verifier.keys\n"
            "  the CA         ca.key, ek-roots.pem\n"
-           "%s"
+           "%s%s"
            "The .conf of each daemon's name is for running it from this folder instead.\n"
            "Only the commands that sign need owner.key, so keep it offline.\n"
            "An endhost runs `assayer join %s`.\n"
            "`assayer records` lets it join by a name in DNS.\n",
            options.name, options.folder,
            shares_keys(&options) ? "  the filter     verifier.keys\n" : "",
+           options.domains.count ? "  the milter     nothing more\n" : "",
            endpoint_text(&options.verifier).text);
     if (!options.roots[0])
         log_warning("the CA will enrol nobody until ek-roots.pem holds TPM makers' certificates");

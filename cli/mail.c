@@ -74,6 +74,8 @@ static bool inspect(const char *path, struct inspection *inspection, struct erro
         message_feed(&parser, (struct span){bytes, size});
     bool ok = !ferror(file) || fail_errno(error, "cannot read %s", path);
     ok = (message_end(&parser, error) || fail_in(error, "%s", path)) && ok;
+    ok = ok && (inspection->has_fields ||
+                fail(error, "%s is not a mail message: it does not begin with a header", path));
     inspection_end(inspection);
     if (file != stdin)
         fclose(file);
@@ -83,7 +85,7 @@ static bool inspect(const char *path, struct inspection *inspection, struct erro
 static bool load_site(const struct options *options, struct site_source *site, struct error *error)
 {
     if (!(site->policy = policy_load_unverified(options->policy, error)))
-        return false;
+        return fail_in(error, "--policy");
     if (!site->policy->serial)
         return fail(error, "%s is not signed, so it names no site", options->policy);
     struct scheme_list list = policy_schemes(site->policy, AS_MODULE_MAIL);
@@ -127,6 +129,9 @@ static void print_finding(const struct options *options, const struct finding *f
     if (finding->verdict == MAIL_VALID)
         printf("It was sent at %s.%s\n", time_text(as_get32(&finding->annotation->claim.time)).text,
                options->recipients.count ? "" : " Without --to, its recipients are not checked.");
+    if (finding->verdict == MAIL_STALE)
+        printf("It claims to be from %s. --at judges it as of another time.\n",
+               time_text(as_get32(&finding->annotation->claim.time)).text);
     printf(RESULTS_FIELD ": %s\n", results_of(finding, "assayer", policy->name, "").text);
 }
 

@@ -1,7 +1,6 @@
 #include "agent/mail/orders.h"
 
 #include <string.h>
-#include <sys/eventfd.h>
 
 #include "lib/base/hex.h"
 #include "lib/hypercall/hypercall.h"
@@ -116,16 +115,6 @@ static void take_annotation(struct reader *answer, struct postal_site *site, jso
     site->figures = ((const struct as_mail_claim *)bytes.data)->figures;
 }
 
-/* A sandbox that has ended has taken the tokens with it, so the renewers are woken. */
-static bool revive(const struct post *post, struct holder *holder, struct error *error)
-{
-    uint32_t lives = holder_lives(holder);
-    bool ok = holder_revive(holder, error);
-    if (holder_lives(holder) != lives)
-        eventfd_write(post->news, 1);
-    return ok;
-}
-
 static bool submit(struct post *post, struct holder *holder, const struct order *order,
                    json_t *copies, struct error *error)
 {
@@ -133,7 +122,7 @@ static bool submit(struct post *post, struct holder *holder, const struct order 
         struct as_mail_call call;
         struct as_mail_call_copy copies[AS_MAX_COPIES];
     } request = {.call = {order->letter, (uint8_t)order->count}};
-    if (!revive(post, holder, error))
+    if (!holder_revive(holder, post->news, error))
         return false;
     struct tenants tenants = tenants_of(post, holder);
     for (size_t i = 0; i < order->count; i++)

@@ -20,15 +20,19 @@
 static const struct usage usage = {
     "assayer-sendmail",
     "Takes a message as sendmail does, annotates it, and hands it on.\n"
-    "It knows -t, -i, -oi, -f SENDER and -v, and passes sendmail's other options to a next hop "
-    "that\n"
-    "is a program. -C FILE names its config, in place of ~/.config/assayer/sendmail.conf "
-    "or\n" CONFIG_FOLDER "/sendmail.conf. With none, the next hop is " USUAL_NEXT_HOP ".\n"
+    "It knows -t, -i, -oi, -f SENDER and -v, and passes sendmail's other options to a next hop\n"
+    "that is a program. -C FILE names its config, in place of ~/.config/assayer/sendmail.conf\n"
+    "or " CONFIG_FOLDER "/sendmail.conf. With none, the next hop is " USUAL_NEXT_HOP ".\n"
     "If the agent is away the message goes out plain. The exit status is sendmail's.",
     "assayer-sendmail -t -i < letter.eml",
     (const struct setting[]){{"recipients", value_text, 0, POSITIONAL, "RECIPIENTS",
                               "any number; with -t, those of the header too"},
                              {0}}};
+
+struct config {
+    struct next_hop hop; /* first, for its settings */
+    char from[PATH_MAX];
+};
 
 struct options {
     const char *config, *sender;
@@ -59,10 +63,11 @@ static bool read_options(int argc, char **argv, struct options *options, struct 
                         letter == ':' ? "needs a value" : "is not an option of sendmail's");
         options->is_other_job |=
             letter == 'q' || letter == 'I' || (letter == 'b' && strcmp(optarg, "m") != 0);
-        options->is_verbose |= letter == 'v';
         options->sender = letter == 'f' || letter == 'r' ? optarg : options->sender;
         if (letter == 'C')
             options->config = optarg;
+        else if (letter == 'v')
+            options->is_verbose = true;
         else if (letter == 't')
             options->reads_header = true;
         else if (letter == 'i' || (letter == 'o' && strcmp(optarg, "i") == 0))
@@ -73,9 +78,19 @@ static bool read_options(int argc, char **argv, struct options *options, struct 
     return true;
 }
 
-static bool read_config(const char *given, struct next_hop *hop, struct error *error)
+static bool value_address(const char *text, void *field, struct error *error)
 {
-    static const struct setting settings[] = {NEXT_HOP_SETTINGS(0), {0}};
+    return address_is_sound(text, error) &&
+           (*address_domain(text) || fail(error, "it must have a domain")) &&
+           value_text(text, field, error);
+}
+
+static bool read_config(const char *given, struct config *config, struct error *error)
+{
+    static const struct setting settings[] = {
+        NEXT_HOP_SETTINGS(0),
+        {"from", value_address, offsetof(struct config, from), .flags = 0},
+        {0}};
     static const struct section_kind sections[] = {{"sendmail", settings, .required = true}, {0}};
     const char *home = getenv("HOME"), *folder = getenv("XDG_CONFIG_HOME");
     struct path own = folder && *folder
@@ -84,8 +99,8 @@ static bool read_config(const char *given, struct next_hop *hop, struct error *e
     const char *path = given                         ? given
                        : access(own.text, F_OK) == 0 ? own.text
                                                      : CONFIG_FOLDER "/sendmail.conf";
-    return ((!given && access(path, F_OK) < 0) || ini_read_file(path, sections, hop, error)) &&
-           (next_hop_prepare(hop, error) || fail_in(error, "%s", path));
+    return ((!given && access(path, F_OK) < 0) || ini_read_file(path, sections, config, error)) &&
+           (next_hop_prepare(&config->hop, error) || fail_in(error, "%s", path));
 }
 
 /* Without -i, a line with only a dot ends it. */
@@ -134,7 +149,7 @@ static bool find_sender(const struct options *options, const struct spool *spool
     return ok;
 }
 
-static int submit(struct options *options, const struct next_hop *hop, struct spool *spool,
+static int submit(struct options *options, const struct config *config, struct spool *spool,
                   struct error *error)
 {
     if (!spool_open(spool, error))
@@ -146,9 +161,14 @@ static int submit(struct options *options, const struct next_hop *hop, struct sp
     char sender[ADDRESS_SIZE];
     if (!add_addressees(options, spool, error) || !find_sender(options, spool, sender, error))
         return EX_DATAERR;
+    if (config->from[0] && sender[0] && !*address_domain(sender))
+        snprintf(sender, sizeof sender, "%s", config->from);
     struct receipt receipt = next_hop_send(
-        hop, spool, &(struct envelope){sender, options->passed, &options->recipients});
+        &config->hop, spool, &(struct envelope){sender, options->passed, &options->recipients});
     /* Mail programs take any output for a failure. */
+    if (options->is_verbose && receipt.status == EX_OK)
+        log_info("annotated for %zu of %zu recipients", receipt.annotated,
+                 options->recipients.count);
     if (options->is_verbose && receipt.why_plain.text[0])
         log_warning("it goes out plain: %s", receipt.why_plain.text);
     *error = receipt.reason;
@@ -173,18 +193,18 @@ static int leave_to(const struct next_hop *hop, struct options *options, char **
 
 static int run(int argc, char **argv, struct options *options, struct error *error)
 {
-    static struct next_hop hop = {.place = USUAL_NEXT_HOP};
+    static struct config config = {.hop.place = USUAL_NEXT_HOP};
     if (!read_options(argc, argv, options, error))
         return EX_USAGE;
     if (getenv(STARTED)) {
         error_set(error, "it is its own next hop; name another with `next-hop` in sendmail.conf");
         return EX_CONFIG;
     }
-    if (!read_config(options->config, &hop, error))
+    if (!read_config(options->config, &config, error))
         return EX_CONFIG;
     setenv(STARTED, "1", true);
     if (options->is_other_job)
-        return leave_to(&hop, options, argv + optind, error);
+        return leave_to(&config.hop, options, argv + optind, error);
     for (int i = optind; i < argc; i++)
         if (!addresses_parse(&options->recipients, span_of_string(argv[i]), error))
             return EX_USAGE;
@@ -194,7 +214,7 @@ static int run(int argc, char **argv, struct options *options, struct error *err
     }
     signal(SIGPIPE, SIG_IGN);
     struct spool spool = {0};
-    int status = submit(options, &hop, &spool, error);
+    int status = submit(options, &config, &spool, error);
     spool_close(&spool);
     return status;
 }

@@ -37,6 +37,8 @@ static bool value_local_address(const char *text, void *field, struct error *err
 static bool close_relay(void *target, struct error *error)
 {
     struct next_hop *hop = target;
+    if (next_hop_local_port(hop) == ((struct relay *)target)->listen.port)
+        return fail(error, "its next-hop has its own port, so mail would go round in a circle");
     return (!next_hop_is_program(hop) ||
             fail(error, "the relay's next-hop must be an SMTP server")) &&
            next_hop_prepare(hop, error);

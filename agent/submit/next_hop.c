@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <sysexits.h>
+#include <unistd.h>
 
 #include "lib/base/file.h"
 #include "lib/daemon/places.h"
@@ -32,6 +33,10 @@ bool next_hop_prepare(struct next_hop *hop, struct error *error)
         snprintf(hop->agent, sizeof hop->agent, DEFAULT_AGENT_SOCKET);
     if (!hop->login[0] != !hop->password_file[0])
         return fail(error, "'login' and 'password-file' go together");
+    if (hop->login[0] && next_hop_is_program(hop))
+        return fail(error, "'login' is for a next-hop that is an SMTP server");
+    if (hop->ca_file[0] && access(hop->ca_file, R_OK) < 0)
+        return fail_errno(error, "cannot open the ca-file, %s", hop->ca_file);
     if (!hop->password_file[0])
         return true;
     struct contents text;
@@ -45,6 +50,15 @@ bool next_hop_prepare(struct next_hop *hop, struct error *error)
            fail(error, "%s: its first line must be the password", hop->password_file);
 }
 
+/* So that a recipient whom it refuses stops the message before any copy has gone. */
+static int ask_ahead(const struct next_hop *hop, const struct envelope *envelope,
+                     struct error *error)
+{
+    struct copy all = {NULL, (const char **)envelope->recipients->items,
+                       envelope->recipients->count};
+    return send_to_server(hop, envelope, &all, NULL, error);
+}
+
 /* Once a copy has gone there is no taking it back, so the others are tried too. If one of those
  * fails, so does the whole: to get a message twice is better than not at all. */
 struct receipt next_hop_send(const struct next_hop *hop, const struct spool *spool,
@@ -53,6 +67,8 @@ struct receipt next_hop_send(const struct next_hop *hop, const struct spool *spo
     struct copies copies;
     copies_make(&copies, spool, envelope->recipients, hop->agent);
     struct receipt receipt = {EX_OK, .why_plain = copies.why_plain};
+    if (copies.count > 1 && !next_hop_is_program(hop))
+        receipt.status = ask_ahead(hop, envelope, &receipt.reason);
     size_t served = 0;
     for (size_t i = 0; i < copies.count && (served || receipt.status == EX_OK); i++) {
         const struct copy *copy = &copies.items[i];
@@ -60,6 +76,7 @@ struct receipt next_hop_send(const struct next_hop *hop, const struct spool *spo
         rewind(spool->file);
         int status = (next_hop_is_program(hop) ? send_to_program : send_to_server)(
             hop, envelope, copy, spool->file, &error);
+        receipt.annotated += copy->fields ? copy->count : 0;
         served += status == EX_OK ? copy->count : 0;
         if (status == EX_OK || receipt.status == EX_TEMPFAIL)
             continue;

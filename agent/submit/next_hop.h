@@ -37,6 +37,9 @@ static inline bool next_hop_is_program(const struct next_hop *hop)
     return hop->place[0] == '/';
 }
 
+/* 0 unless it is a server on this machine. */
+uint16_t next_hop_local_port(const struct next_hop *hop);
+
 /* Once its settings are read. */
 bool next_hop_prepare(struct next_hop *hop, struct error *error);
 
@@ -50,6 +53,7 @@ struct envelope {
 struct receipt {
     int status; /* of <sysexits.h> */
     struct error reason;
+    size_t annotated;       /* recipients whose copy has an annotation */
     struct error why_plain; /* may be empty */
 };
 
@@ -62,6 +66,7 @@ struct receipt next_hop_send(const struct next_hop *hop, const struct spool *spo
 
 int send_to_program(const struct next_hop *hop, const struct envelope *envelope,
                     const struct copy *copy, FILE *message, struct error *error);
+/* With no message, it only asks whether the server would take the recipients. */
 int send_to_server(const struct next_hop *hop, const struct envelope *envelope,
                    const struct copy *copy, FILE *message, struct error *error);
 

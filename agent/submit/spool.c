@@ -12,18 +12,19 @@ static void keep(struct spool *spool, struct span bytes)
     fwrite(bytes.data, 1, bytes.size, spool->file);
 }
 
-/* A mail server adds its own domain to an address that has none, as in cron's "From: root". */
-static uint8_t bit_if_incomplete(struct field field)
+/* A mail server adds its own domain to an address that has none, as in cron's "From: root", and
+ * drops quotes that it finds needless. */
+static uint8_t bit_if_rewritten(struct field field)
 {
     enum as_covered_field which = letter_field_named(field.name);
     struct address_list list = {0};
-    bool is_incomplete = false;
+    bool is_rewritten = false;
     if (which <= AS_FIELD_CC)
         addresses_parse(&list, field.value, &(struct error){""});
     for (size_t i = 0; i < list.count; i++)
-        is_incomplete |= !*address_domain(list.items[i]);
+        is_rewritten |= !*address_domain(list.items[i]) || list.items[i][0] == '"';
     addresses_free(&list);
-    return (uint8_t)(is_incomplete << which);
+    return (uint8_t)(is_rewritten << which);
 }
 
 static void on_field(void *context, struct field field)
@@ -43,7 +44,7 @@ static void on_field(void *context, struct field field)
                         &(struct error){""});
     if (is_blind || field_is(field.name, AS_MAIL_FIELD))
         return;
-    spool->incomplete |= bit_if_incomplete(field);
+    spool->rewritten |= bit_if_rewritten(field);
     letter_add_field(&spool->hasher, field.name, field.value);
     keep(spool, (struct span){field.name.data, field.name.size + 1 + field.value.size});
 }
@@ -90,7 +91,7 @@ enum spool_outcome spool_end(struct spool *spool, struct error *error)
     bool is_whole = message_end(&spool->parser, error);
     end_header(spool);
     spool->hashes = letter_end(&spool->hasher);
-    spool->hashes.coverable &= ~spool->incomplete;
+    spool->hashes.coverable &= ~spool->rewritten;
     if (!is_whole)
         return SPOOL_TOO_LARGE;
     if (fflush(spool->file) == 0 && !ferror(spool->file))

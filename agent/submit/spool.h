@@ -15,7 +15,7 @@ struct spool {
     struct message_parser parser;
     struct letter_hasher hasher;
     bool is_in_body;
-    uint8_t incomplete; /* a bit for each field that a server would rewrite */
+    uint8_t rewritten; /* a bit for each field that a server would rewrite */
 
     /* These are complete after spool_end(). */
     struct letter_hashes hashes;

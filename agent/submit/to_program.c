@@ -67,7 +67,10 @@ int send_to_program(const struct next_hop *hop, const struct envelope *envelope,
         kill(pid, SIGKILL);
     fclose(out);
     if (cause) {
-        error_set(error, "cannot start the next hop, %s: %s", hop->place, strerror(cause));
+        error_set(error,
+                  "cannot start %s: %s. Give a program's path alone, or a server, as `next-hop` in "
+                  "sendmail.conf",
+                  hop->place, strerror(cause));
         return EX_UNAVAILABLE;
     }
     bool has_exited = waitpid(pid, &status, 0) == pid && WIFEXITED(status);

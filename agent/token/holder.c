@@ -1,7 +1,10 @@
 #include "agent/token/holder.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
 #include "agent/token/hosted.h"
 #include "agent/token/sandbox.h"
@@ -137,7 +140,10 @@ static void restore(struct holder *holder)
     struct error *history = &holder->history;
     struct contents file;
     if (!file_read(path, AS_MAX_ANSWER, &file, history)) {
-        error_wrap(history, "none, so this boot %s", consequence(holder));
+        if (access(path, F_OK) < 0 && errno == ENOENT)
+            error_set(history, "none yet, so this boot %s", consequence(holder));
+        else
+            error_wrap(history, "none, so this boot %s", consequence(holder));
         return;
     }
     enum as_call_status status =
@@ -155,14 +161,15 @@ static void restore(struct holder *holder)
                       : hypercall_meaning(status));
 }
 
-bool holder_revive(struct holder *holder, struct error *error)
+bool holder_revive(struct holder *holder, int news, struct error *error)
 {
     bool ok = true;
     pthread_mutex_lock(&holder->lock);
     if (holder_is_sandbox(holder) && !sandbox_is_running(&holder->sandbox)) {
         sandbox_stop(&holder->sandbox);
         ok = sandbox_start(&holder->sandbox, holder->module, error);
-        holder->lives++;
+        if (holder->lives++ && holder->module == AS_MODULE_MAIL)
+            eventfd_write(news, 1);
         if (ok && holder->history_path.text[0])
             restore(holder);
     }

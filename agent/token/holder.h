@@ -22,8 +22,9 @@ void holder_free(struct holder *holder);
 uint8_t holder_module(const struct holder *holder);
 enum as_tier holder_tier(const struct holder *holder);
 
-/* Starts a sandbox if that is not running. The new one has no token. */
-bool holder_revive(struct holder *holder, struct error *error);
+/* Starts a sandbox if that is not running. The new one has no token. Sites share the one for mail,
+ * so its loss is told to the eventfd `news`. */
+bool holder_revive(struct holder *holder, int news, struct error *error);
 /* It rises with each such start. */
 uint32_t holder_lives(const struct holder *holder);
 /* A descriptor that hangs up when the sandbox ends, or -1; for the only thread that revives it. */

@@ -77,7 +77,8 @@ static bool obtain(struct renewer *renewer, struct keeper *keeper, struct attest
 {
     struct attester *attester = &renewer->attester;
     const struct policy *policy = attester->policy;
-    if (!holder_revive(keeper_holder(keeper), error) || !have_identity(renewer, error))
+    if (!holder_revive(keeper_holder(keeper), renewer->news, error) ||
+        !have_identity(renewer, error))
         return false;
     uint8_t first[2];
     random_fill(first, sizeof first);

@@ -55,13 +55,17 @@ void *deferral_serve(struct deferral *deferral, struct checker *checker, struct 
     bool is_turn_of_new =
         deferral->new.count && (!deferral->known.count || deferral->checks % NEW_ONE_IN == 0);
     struct lane *lane = is_turn_of_new ? &deferral->new : &deferral->known;
+    lane = deferral->halfway ? deferral->halfway : lane;
+    deferral->halfway = NULL;
     struct slow_check check;
     if (slow_screen(checker, lane->packets[lane->first % DEFERRAL_LANE].frame, now_ms, &check)) {
         deferral->checks++;
         deferral->due_ns = (deferral->due_ns > budget.now_ns ? deferral->due_ns : budget.now_ns) +
                            NS_PER_SECOND / budget.rate;
-        if (slow_step(checker, now_ms, &check))
+        if (slow_step(checker, now_ms, &check)) {
+            deferral->halfway = lane;
             return NULL;
+        }
     }
     *outcome = check.outcome;
     return pop(lane);

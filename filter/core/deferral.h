@@ -29,6 +29,8 @@ struct deferral {
         uint32_t first, count;
         uint16_t by_bucket[1 << DEFERRAL_BUCKETS_LOG2];
     } known, new;
+    /* Its first packet has had its token checked, and goes on before another can displace that. */
+    struct lane *halfway;
     uint64_t due_ns; /* of the next check */
     uint64_t checks;
 };

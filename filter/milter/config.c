@@ -43,8 +43,7 @@ static const struct section_kind sections[] = {
 
 bool milter_config_read(struct milter_config *config, const char *path, struct error *error)
 {
-    *config = (struct milter_config){.service.user = "nobody",
-                                     .memory_bytes = 1000000000,
+    *config = (struct milter_config){.memory_bytes = 1000000000,
                                      .age_ms = MAIL_USUAL_AGE_SECONDS * MS_PER_SECOND};
     return ini_read_file(path, sections, config, error);
 }

@@ -71,7 +71,9 @@ static sfsistat on_sender(SMFICTX *context, char **words)
 static sfsistat on_recipient(SMFICTX *context, char **words)
 {
     struct passage *passage = &connection_of(context)->passage;
-    if (!addresses_parse(&passage->recipients, span_of_string(words[0]), &(struct error){""}))
+    char address[ADDRESS_SIZE];
+    if (!address_of_path(words[0], address) ||
+        !addresses_add(&passage->recipients, address, &(struct error){""}))
         passage->has_odd_recipients = true;
     return SMFIS_CONTINUE;
 }

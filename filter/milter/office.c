@@ -83,9 +83,9 @@ static struct post_site *site_for(struct office *office, const struct passage *p
     int best_rank = 0;
     for (size_t i = 0; i < office->config->service.sites.count; i++) {
         const struct policy *policy = office->sites[i].source.policy;
-        int rank = inspection_find(&passage->inspection, policy) ? 2 : 0;
-        for (size_t j = 0; j < passage->recipients.count && rank % 2 == 0; j++)
-            rank += policy_has_domain(policy, address_domain(passage->recipients.items[j]));
+        int rank = inspection_find(&passage->inspection, policy) != NULL;
+        for (size_t j = 0; j < passage->recipients.count && rank < 2; j++)
+            rank += 2 * policy_has_domain(policy, address_domain(passage->recipients.items[j]));
         best = rank > best_rank ? &office->sites[i] : best;
         best_rank = rank > best_rank ? rank : best_rank;
     }

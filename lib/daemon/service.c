@@ -67,7 +67,7 @@ static void print_metrics(void *context, struct evbuffer *out)
     for (size_t i = 0; i < sites->count; i++)
         metric(out, "policy_expiry_seconds", service->report(service->context, i).policy->expiry,
                "site=\"%s\"", sites->items[i].name);
-    metric_alone(out, "strangers_total", "Messages that were junk, or for another site.",
+    metric_alone(out, "strangers_total", "Messages that were for no site here, or junk.",
                  service->strangers);
     metric_alone(out, "failed_reloads_total", "Policies that were not taken.",
                  service->failed_reloads);

@@ -1,9 +1,13 @@
 #include "lib/mail/addresses.h"
 
+#include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "lib/base/memory.h"
+
+#define ATOM "!#$%&'*+-/=?^_`{|}~." /* RFC 5322 */
 
 bool address_is_sound(const char *address, struct error *error)
 {
@@ -17,6 +21,26 @@ bool address_is_sound(const char *address, struct error *error)
         is_escaped = is_quoted && !is_escaped && *c == '\\';
     }
     return !is_quoted || fail(error, "'%s' has a quote with no end", address);
+}
+
+/* Past letters, digits, what is not ASCII, and `more`. */
+static const char *skip_word(const char *text, const char *more)
+{
+    while (*text && (isalnum((unsigned char)*text) || *text & 0x80 || strchr(more, *text)))
+        text++;
+    return text;
+}
+
+bool address_of_path(const char *path, char address[ADDRESS_SIZE])
+{
+    bool has_brackets = *path == '<', is_quoted = path[has_brackets] == '"';
+    const char *start = path + has_brackets;
+    const char *at = skip_word(start + is_quoted, is_quoted ? ATOM " ,:;()[]" : ATOM);
+    if (at == start || (is_quoted && *at++ != '"') || *at != '@')
+        return false;
+    const char *end = skip_word(at + 1, ".-_");
+    return strcmp(end, has_brackets ? ">" : "") == 0 &&
+           snprintf(address, ADDRESS_SIZE, "%.*s", (int)(end - start), start) < ADDRESS_SIZE;
 }
 
 const char *address_domain(const char *address)

@@ -20,6 +20,7 @@ void inspection_begin(struct inspection *inspection)
 
 void inspection_add_field(struct inspection *inspection, struct span name, struct span value)
 {
+    inspection->has_fields = true;
     letter_add_field(&inspection->hasher, name, value);
     if (!field_is(name, AS_MAIL_FIELD) || inspection->count == AS_COUNT(inspection->annotations))
         return;
@@ -110,7 +111,8 @@ static enum mail_verdict judge(const struct finding *finding, struct mail_terms 
     if (policy_revokes(site->policy, as_get64(&claim->token.sender)))
         return MAIL_REVOKED;
     for (size_t i = 0; i < terms.recipients->count; i++)
-        if (!is_listed(finding, terms.recipients->items[i]))
+        if (!is_listed(finding, terms.recipients->items[i]) ||
+            !policy_has_domain(site->policy, address_domain(terms.recipients->items[i])))
             return MAIL_MISDIRECTED;
     return MAIL_VALID;
 }

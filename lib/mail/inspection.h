@@ -19,7 +19,7 @@
     X(FORGED, "forged", "fail", "it was changed on its way, or the annotation is false")         \
     X(REVOKED, "revoked", "fail", "the site has revoked its sender")                             \
     X(MISDIRECTED, "misdirected", "neutral",                                                     \
-      "it was sent to other recipients, and perhaps forwarded")                                  \
+      "a recipient is not the site's, or it was forwarded to them")                              \
     X(OVERLOAD, "overload", "temperror", "the replay memory is full, or has failed")             \
     X(REPLAYED, "replayed", "fail", "a recipient has had it before")                             \
     X(VALID, "valid", "pass", "its annotation holds")
@@ -45,7 +45,7 @@ struct inspection {
     struct letter_hashes hashes;
     struct mail_annotation *annotations[AS_MAX_AGENT_SITES]; /* the first that could be read */
     size_t count;
-    bool has_malformed;
+    bool has_fields, has_malformed;
 };
 
 void inspection_begin(struct inspection *inspection);
@@ -67,7 +67,7 @@ struct finding {
 
 struct mail_terms {
     const struct site_source *site;
-    const struct address_list *recipients; /* each must be among the annotation's */
+    const struct address_list *recipients; /* each must be the annotation's, and the site's */
     uint32_t earliest, now;                /* Unix seconds */
 };
 

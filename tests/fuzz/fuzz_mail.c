@@ -15,7 +15,7 @@ enum kind {
     MESSAGE, /* then the size of the pieces that it comes in */
     DIALOGUE,
     ORDER,
-    RESULT,
+    RESULT, /* or a recipient */
     KINDS,
 };
 
@@ -62,6 +62,7 @@ void fuzz_prepare(void)
          span_of_string("EHLO a\r\nMAIL FROM:<a@b> SIZE=1\r\nRCPT TO: <\"c\\\">\"@d>\r\n"
                         "DATA\r\n" LETTER "\r\n..\r\n.\r\nRSET\r\nHELO\r\nNOOP\r\nQUIT\r\n"));
     SEED(BYTES(RESULT), span_of_string("(a (b) \\)) \"Assayer.\\x\" 1; assayer=pass"));
+    SEED(BYTES(RESULT), span_of_string("<\"a b\"@c>"));
     char order[512];
     snprintf(
         order, sizeof order,
@@ -169,6 +170,9 @@ static void give_order(struct span text)
 /* Whatever its id, the milter knows its own field again. */
 static void read_result(const char *text)
 {
+    char address[ADDRESS_SIZE];
+    require(!address_of_path(text, address) ||
+            (address_is_sound(address, &error) && strlen(text) - strlen(address) <= 2));
     results_bear(text, "assayer.x");
     struct results results = results_of(&(struct finding){.verdict = MAIL_FORGED}, text, "", text);
     require(!*text || strlen(text) > AS_MAX_HOST || results_bear(results.text, text));

@@ -54,6 +54,7 @@ class Post:
         self.client, self.server = site.network.client, site.network.server
         site.network.bypass_filter()
         self.policy = site.folder / "policy.conf"
+        site.configure("milter", "user", "nobody")
         state = site.scratch / "milter"
         state.mkdir()
         os.chown(state, 65534, 65534)
@@ -100,9 +101,10 @@ class Post:
         return done.stderr.decode()
 
     def annotated(self, message, *words):
-        """As assayer-sendmail hands it on. It is not sent."""
+        """The first copy that assayer-sendmail hands on. It is not sent."""
         program, config = self.site.scratch / "keep", self.site.scratch / "keep.conf"
-        program.write_text(f"#!/bin/sh\ncat > {program}.eml\n")
+        program.with_suffix(".eml").unlink(missing_ok=True)
+        program.write_text('#!/bin/sh\nif [ -e $0.eml ]; then cat; else cat > $0.eml; fi\n')
         program.chmod(0o755)
         config.write_text(f"[sendmail]\nnext-hop = {program}\n"
                           f"agent = {self.site.folder}/agent.sock\n")

@@ -11,8 +11,8 @@ import pytest
 
 from lab.processes import BIN, LabError, run
 from lab.soak.clocks import Clock
-from post import (AROUND_RSPAMD, BOB, CAROL, OWN_ID, STRANGER, fields, letter, result, verdict,
-                  with_crlf)
+from post import (AROUND_RSPAMD, BOB, CAROL, OWN_ID, STRANGER, by_recipient, fields, letter,
+                  result, verdict, with_crlf)
 
 POST = {"milters": AROUND_RSPAMD}
 P256_ORDER = 0xFFFFFFFF00000000FFFFFFFFFFFFFFFFBCE6FAADA7179E84F3B9CAC2FC632551
@@ -64,6 +64,12 @@ def test_a_main_field_cannot_be_changed_or_added(post, old, new):
     assert verdict(post.inject(post.annotated(letter()).replace(old, new))) == "forged"
 
 
+def test_the_offline_check_tells_a_message_from_another_file(post, assayer):
+    for text in ("", "[site]\nname = a\n", "\nTo: a\n"):
+        assert "not a mail message" in assayer("mail", "check", "--policy", post.policy, "-",
+                                               input=text, status=2).stderr
+
+
 def test_refolding_and_other_fields_do_no_harm(post):
     message = post.annotated(letter()).replace(b"From: Alice ", b"X-List: a\nFROM:Alice\n\t")
     assert verdict(post.inject(message)) == "pass"
@@ -77,6 +83,20 @@ def test_each_recipient_can_have_it_once(post):
     assert verdict(post.inject(message, BOB)) == "replayed"
     assert verdict(post.inject(message, CAROL, BOB)) == "replayed"
     assert verdict(post.inject(message, CAROL)) == "pass"
+
+
+@pytest.mark.parametrize("path", [f"<{BOB}\\(<{CAROL}>>", f"{BOB}\\(<{CAROL}>"])
+def test_no_other_recipient_can_hide_behind_a_named_one(post, path):
+    with post.smtp() as session:
+        session.helo(), session.mail("alice@example.net"), session.docmd("RCPT", f"TO:{path}")
+        session.data(with_crlf(post.annotated(letter())))
+    assert verdict(by_recipient(post.mx.take())[CAROL]) == "misdirected"
+
+
+def test_a_site_vouches_only_for_its_own_domains(post):
+    message = post.annotated(letter(to=f"{BOB}, {STRANGER}"))
+    assert verdict(post.inject(message, BOB, STRANGER)) == "misdirected"
+    assert verdict(post.inject(message, BOB)) == "pass"
 
 
 def test_the_other_form_of_a_signature_is_a_replay(post):

@@ -28,6 +28,7 @@ SHAPES = {
     "mbox line": b"From alice@example.net Mon Jan  1 10:00:00 2029\n" + letter(),
     "others' results": letter(more=b"Authentication-Results: example.net;\n spf=pass\n"),
     "only a subject": b"Subject: cron\n\nIt ran.\n",
+    "needless quotes": letter(to='"bob"@example.com'),
     "no header": b"just text\n",
     "no domain in from": b"From: root\nTo: root\nSubject: cron\n\nIt ran.\n",
 }

@@ -4,13 +4,14 @@ import os
 import signal
 import smtplib
 import socket
+import threading
 from contextlib import ExitStack
 
 import pytest
 
 from lab.network import SERVER
 from lab.processes import BIN, ROOT, LabError, run
-from post import BOB, CAROL, DAVE, MILTER, STRANGER, by_recipient, fields, letter, verdict
+from post import BOB, CAROL, DAVE, MILTER, by_recipient, fields, letter, verdict
 
 USAGE, DATA_ERROR, UNAVAILABLE, TEMPORARY, CONFIG = 64, 65, 69, 75, 78
 
@@ -27,7 +28,7 @@ def relay(post):
 
 
 def test_a_hidden_recipient_leaves_no_trace_in_the_others_copies(post):
-    post.sendmail(letter(to=f'"B, Bob" <{BOB}>, {STRANGER}',
+    post.sendmail(letter(to=f'"B, Bob" <{BOB}>, erin@example.com',
                          more=f"Bcc: {CAROL},\n {DAVE}\n".encode()))
     got = by_recipient(post.mx.take(4))
     assert [verdict(got[name]) for name in (BOB, CAROL, DAVE)] == ["pass"] * 3
@@ -65,7 +66,7 @@ def test_a_program_gets_sendmails_options_and_addresses_stay_addresses(post):
     program.chmod(0o755)
     post.next_hop(program)
     post.sendmail(letter(to="-X/tmp/$HOME`id`@example.org"), "-FCron Daemon", "-B8BITMIME", "-oem",
-                  "-ti", status=67)
+                  "-tiv", status=67)
     assert program.with_suffix(".txt").read_text().splitlines() == [
         "-i", "-F", "Cron Daemon", "-B", "8BITMIME", "-oem", "--", "-X/tmp/$HOME`id`@example.org"]
     post.next_hop(BIN / "assayer-sendmail")
@@ -84,6 +85,27 @@ def test_a_program_gets_sendmails_options_and_addresses_stay_addresses(post):
     (b"a\n", ["a..b@[x"], UNAVAILABLE, "501")], ids=range(9))
 def test_a_refusal_has_sendmails_status_and_names_the_cause(post, message, words, status, said):
     assert said in post.sendmail(message, *words, status=status)
+
+
+def test_a_refused_recipient_is_named_and_stops_every_copy(post):
+    said = post.sendmail(letter(), BOB, CAROL, "x@elsewhere.example", DAVE, status=TEMPORARY)
+    assert "that is for x@elsewhere.example" in said and "sent to" not in said
+    post.next_hop(f"smtp://{SERVER[0]}", "starttls = no", "from = cron@example.net")
+    assert "for 2 of 3" in post.sendmail(b"From: root\n\n", "-v", BOB, CAROL, "eve@example.org")
+    assert [fields(one, "Return-Path") for one in post.mx.take(3)] == [["<cron@example.net>"]] * 3
+
+
+def test_a_lost_connection_is_temporary_whatever_was_refused_before(post):
+    def serve():
+        with listener.accept()[0] as client, client.makefile("rb") as lines:
+            for reply in (b"220 Old", b"502 No EHLO", b"250 Ok", b"250 Ok"):
+                client.sendall(reply + b"\r\n")
+                lines.readline()
+
+    with post.client.inside(), socket.create_server(("127.0.0.1", 26)) as listener:
+        threading.Thread(target=serve).start()
+        post.next_hop("smtp://127.0.0.1:26")
+        assert "502" not in post.sendmail(letter(), status=TEMPORARY)
 
 
 def test_it_goes_out_plain_while_the_agent_is_away_or_stuck(post):
@@ -156,6 +178,9 @@ def test_the_relay_is_for_this_machine_and_has_limits(post):
         assert [line[:3] for line in browser.makefile()] == ["220", "500"]
     post.site.configure("relay", "listen", "0.0.0.0")
     with pytest.raises(LabError, match="must be a loopback address"):
+        post.site.start("relay")
+    post.next_hop("smtp://localhost:2525")
+    with pytest.raises(LabError, match="in a circle"):
         post.site.start("relay")
     post.site.stop("relay")
 

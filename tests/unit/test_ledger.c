@@ -169,7 +169,7 @@ TEST(every_site_sees_the_one_count)
 
 TEST(an_invented_sites_clock_ages_nothing_for_another)
 {
-    uint8_t real = join_at(&sites[0], NOW_MS), invented = join_at(&sites[1], NOW_MS);
+    uint8_t real = join_at(&sites[0], NOW_MS), invented = join_at(&sites[1], NOW_MS - 2 * DAY_MS);
     assert_int_equal(mail(real, 1000), 1024);
     struct state saved = save();
     boot();
@@ -220,6 +220,14 @@ TEST(mail_after_a_save_voids_it_though_the_other_module_saves_later)
     assert_int_equal(restore(clean), AS_CALL_OLD_STATE);
 }
 
+TEST(no_history_replaces_a_count)
+{
+    struct state clean = save();
+    boot();
+    assert_int_equal(submit(1, 0, 1, 1), AS_CALL_OK);
+    assert_int_equal(restore(clean), AS_CALL_IN_USE);
+}
+
 TEST(an_unsound_order_is_refused_and_not_counted)
 {
     assert_int_equal(submit(0, 1, 1, 1), AS_CALL_MALFORMED);
@@ -238,4 +246,4 @@ RUN_TESTS(CASE(a_count_has_all_of_the_last_day_and_nothing_of_an_hour_before),
           RIGGED(an_invented_sites_clock_ages_nothing_for_another),
           RIGGED(a_state_can_be_neither_rolled_back_nor_split),
           RIGGED(mail_after_a_save_voids_it_though_the_other_module_saves_later),
-          RIGGED(an_unsound_order_is_refused_and_not_counted))
+          RIGGED(no_history_replaces_a_count), RIGGED(an_unsound_order_is_refused_and_not_counted))

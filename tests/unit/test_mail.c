@@ -94,6 +94,19 @@ TEST(addresses_are_found_among_names_comments_and_groups)
     assert_refused(address_is_sound("\"a@b", &error), "no end");
 }
 
+TEST(a_recipients_path_is_plain_or_refused)
+{
+    static const char *const odd[] = {
+        "<>",       "<a>",     "<a@b",        "a@b>",        "<a@b><c@d>", "<a@b(c)>", "<a@b@c>",
+        "<@r:a@b>", "<\"a@b>", "<\"a<b\"@c>", "<\"a@b\"@c>", "<a\\b@c>",   "<a b@c>",  "<a,b@c>"};
+    char address[ADDRESS_SIZE];
+    for (size_t i = 0; i < AS_COUNT(odd); i++)
+        assert_false(address_of_path(odd[i], address));
+    assert_true(address_of_path("<\"a, b\"@c>", address));
+    assert_string_equal(address, "\"a, b\"@c");
+    assert_true(address_of_path("Zo\xc3\xab.o'b+1@a-b.example", address));
+}
+
 TEST(a_result_holds_no_text_that_could_end_it)
 {
     struct results results =
@@ -189,6 +202,47 @@ TEST(no_byte_of_an_annotation_can_change)
     policy_free(policy);
 }
 
+TEST(a_token_for_packets_is_no_good_for_mail)
+{
+    static struct mail_annotation annotation;
+    struct error error;
+    struct toy_site site;
+    struct scheme_memories memories;
+    struct policy *policy = policy_of("[site]\nname = a\n[mail]\ndomain = example.com\n");
+    toy_site_init(&site, NOW_MS, 600);
+    toy_site_describe(&site, policy);
+    struct holder *holder = holder_new(AS_MODULE_MAIL, IN_CALLER);
+    struct keeper *keeper = keeper_new_in(holder);
+    assert_false(toy_site_admit(&site, keeper, &error));
+    keeper_free(keeper);
+    holder_free(holder);
+
+    /* By one who has the key of each kind of token. */
+    site.scheme = AS_SCHEME_ASYMMETRIC;
+    site.granted.token.module = AS_MODULE_MAIL;
+    struct letter_hashes hashes = hashes_of("\nHello");
+    annotate(&annotation, &site, policy, &hashes);
+    schemes_open(&memories);
+    struct as_signed_proof *proof = (void *)annotation.proof;
+    struct as_token *token = &annotation.claim.token;
+    proof->endorsed.key = as_key_shorten(&site.owner_key);
+    for (token->module = AS_MODULE_MAIL; token->module; token->module--) {
+        scheme_asymmetric.grant(
+            &(struct grantor){policy, policy->verifiers, .identity = site.verifier},
+            &site.owner_key, token, &proof->endorsed.endorsement);
+        struct as_mail_statement statement = {annotation.claim, letter_covering(&hashes, 0xff),
+                                              letter_recipients(annotation.tags, 2)};
+        struct as_hash header = hash_of(AS_LABEL_MAIL, SPAN_OF(statement));
+        proof->signature = key_sign_hash(
+            site.owner, asymmetric_hash(&(struct annotation){token, .header = &header}));
+        assert_int_equal(judge(&annotation, policy, &memories),
+                         token->module == AS_MODULE_MAIL ? MAIL_VALID : MAIL_FORGED);
+    }
+    schemes_close(&memories);
+    toy_site_free(&site);
+    policy_free(policy);
+}
+
 TEST(a_full_memory_says_so_and_has_room_again_once_it_forgets)
 {
     char path[] = "/tmp/assayer-memory.XXXXXX";
@@ -219,5 +273,7 @@ TEST(a_full_memory_says_so_and_has_room_again_once_it_forgets)
 RUN_TESTS(CASE(a_body_is_hashed_with_crlf_and_no_last_empty_lines),
           CASE(fields_count_without_their_folding_but_with_their_number),
           CASE(addresses_are_found_among_names_comments_and_groups),
+          CASE(a_recipients_path_is_plain_or_refused),
           CASE(a_result_holds_no_text_that_could_end_it), CASE(no_byte_of_an_annotation_can_change),
+          CASE(a_token_for_packets_is_no_good_for_mail),
           CASE(a_full_memory_says_so_and_has_room_again_once_it_forgets))

@@ -38,6 +38,7 @@ static int set_up(void **state)
     }
     sources[1].policy->verifiers[sources[1].policy->verifier_count++] =
         sources[0].policy->verifiers[0];
+    memcpy(&sources[1].policy->site, &sources[0].policy->site, 8); /* and a set of the cache */
     assert_done(rules = rules_build(sources, AS_COUNT(sources), &error));
     checker = (struct checker){rules, replay_new(100000, 1, false, &error), .audit = audit_new()};
     mac_init(&checker.mac, mac_best_engine());
@@ -250,6 +251,44 @@ TEST(one_known_sender_cannot_fill_the_lane)
     assert_in_range(others, DEFERRAL_SHARE, 4 * DEFERRAL_SHARE);
 }
 
+TEST(two_tokens_of_one_sender_stall_no_lane)
+{
+    struct test_frame old, renewed, newcomer;
+    sign(&old, sender_at(0, 1), 0);
+    sign(&renewed, sender_at(0, 1), 0);
+    sign(&newcomer, sender_at(1, 2), 1);
+    assert_verdict(&old, "valid");
+    assert_int_equal(offer(&old, 50) + offer(&renewed, 1) + offer(&newcomer, 1), 52);
+    while (serve(UINT64_MAX, 0) != &newcomer)
+        continue;
+    assert_in_range(deferral.checks, 4, 12);
+}
+
+/* In the process tier root has the module's key, and the endorsement of one token. */
+TEST(a_stolen_key_cannot_improve_its_token)
+{
+    struct test_frame frame;
+    struct as_signed_trailer *trailer = sign(&frame, sender_at(0, 1), 0);
+    EVP_PKEY *key = key_generate();
+    struct as_public_key point = key_public(key);
+    trailer->proof.endorsed.key = as_key_shorten(&point);
+    scheme_asymmetric.grant(&(struct grantor){sources[0].policy, sources[0].policy->verifiers,
+                                              .identity = sites[0].verifier},
+                            &point, &trailer->claim.token, &trailer->proof.endorsed.endorsement);
+    for (uint8_t tier = AS_TIER_PROCESS; tier <= AS_TIER_MINIVISOR; tier++) {
+        struct as_mac_header header;
+        trailer->claim.token.tier = trailer->claim.stamp.nonce.bytes[0] = tier;
+        as_mac_header_fill(&header, packet_destination(&frame.packet), AS_UDP, frame.packet.port,
+                           &trailer->claim.stamp);
+        header.scheme = AS_SCHEME_ASYMMETRIC;
+        trailer->proof.signature = key_sign_hash(
+            key, asymmetric_hash(&(struct annotation){&trailer->claim.token, .header = &header,
+                                                      .payload = {frame.packet.payload, 21}}));
+        assert_verdict(&frame, tier == AS_TIER_PROCESS ? "valid" : "forged");
+    }
+    EVP_PKEY_free(key);
+}
+
 TEST(what_has_gone_stale_in_the_lane_costs_no_check)
 {
     struct test_frame frame;
@@ -271,4 +310,6 @@ RUN_TESTS(SITED(no_byte_of_the_payload_or_the_trailer_can_change),
           SITED(a_flood_gets_no_more_checks_than_the_budget),
           SITED(a_flood_of_invented_tokens_keeps_out_no_known_sender_and_no_other_site),
           SITED(one_known_sender_cannot_fill_the_lane),
+          SITED(two_tokens_of_one_sender_stall_no_lane),
+          SITED(a_stolen_key_cannot_improve_its_token),
           SITED(what_has_gone_stale_in_the_lane_costs_no_check))
