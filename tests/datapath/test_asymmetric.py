@@ -1,6 +1,7 @@
 """Signed packets, from behind a NAT through a filter that holds no secret."""
 
 import os
+import shutil
 
 import pytest
 from traffic import connection, datagrams, receive, stripper, until_stripped
@@ -26,7 +27,8 @@ def test_tcp_udp_and_ping(running):
         assert request(client, running.web, address, os.urandom(200_001), give_up=30).intact
         with datagrams(running, client, address) as send:
             until_stripped(running, send)
-            until_stripped(running, send, bytes(largest := 1500 - 197 - (48 if ":" in address else 28)))
+            largest = 1500 - 197 - (48 if ":" in address else 28)
+            until_stripped(running, send, bytes(largest))
             assert send(data := os.urandom(largest + 1)) == data
         before = stripper(running)["ping-stripped"]
         wait_until(lambda: "\n64 bytes from" in client.run("ping", "-n", "-c1", "-W10", address)
@@ -59,6 +61,17 @@ def test_a_site_changes_its_scheme_under_an_open_connection(running):
         change("symmetric, asymmetric", "asymmetric, symmetric", "asymmetric")
         carry()
     assert running.zone()["verdicts"]["forged"] == 0
+
+
+def test_the_verifier_issues_only_in_the_policys_schemes(site):
+    site.network.bypass_filter()
+    shutil.copy(site.folder / "policy.conf", site.folder / "old.conf")
+    config = site.folder / "agent.conf"
+    config.write_text(config.read_text().replace("policy.conf", "old.conf"))
+    site.edit_policy("scheme = asymmetric\n", "")
+    for name in ("ca", "verifier", "agent"):
+        site.start(name)
+    site.daemons["agent"].wait_for_line("the site's policy has no asymmetric scheme for traffic")
 
 
 def test_a_known_sender_gets_through_a_flood_of_bad_signatures(running):

@@ -62,7 +62,7 @@ def test_a_dot_ends_the_message_unless_it_is_told_otherwise(post):
 
 def test_a_program_gets_sendmails_options_and_addresses_stay_addresses(post):
     program = post.site.scratch / "words"
-    program.write_text(f'#!/bin/sh\nprintf "%s\\n" "$@" > {program}.txt; cat > /dev/null; exit 67\n')
+    program.write_text('#!/bin/sh\nprintf "%s\\n" "$@" > $0.txt; cat > /dev/null; exit 67\n')
     program.chmod(0o755)
     post.next_hop(program)
     post.sendmail(letter(to="-X/tmp/$HOME`id`@example.org"), "-FCron Daemon", "-B8BITMIME", "-oem",

@@ -240,14 +240,15 @@ def test_mail_is_set_up_sent_and_scored(site, debian, tmp_path):
         wait_until(lambda: machine.attempt(
             "rspamc --connect 127.0.0.1:11333 -t 60 /etc/mailname | grep -q Action")[0] == 0,
             "rspamd", seconds=300)
-        assert "assayer=pass" in send("curl -sS smtp://127.0.0.1:2525 --mail-from alice@example.com "
+        assert "assayer=pass" in send("curl -sS smtp://127.0.0.1:2525 --mail-from a@example.com "
                                       "--mail-rcpt root@example.com -T letter", "one")
         assert "ASSAYER_PASS(0.00)" in machine.run("grep qid: /var/log/rspamd/rspamd.log")
         assert "Assayer-Annotation" in send("sudo -u nobody assayer-sendmail -t < letter", "two")
         for daemon in ("milter", "relay"):
             facts = machine.run(f"cat /proc/{process_of(machine, daemon)}/status")
             assert f"Uid:\t{machine.run(f'id -u assayer-{daemon}').strip()}\t" in facts
-        type_in(machine, "systemctl reload assayer-milter\nsystemctl restart assayer-{milter,relay}")
+        type_in(machine, "systemctl reload assayer-milter\n"
+                "systemctl restart assayer-{milter,relay}")
         assert machine.run("systemctl --failed --no-legend") == ""
     finally:
         machine.cut_power()

@@ -228,6 +228,19 @@ TEST(no_history_replaces_a_count)
     assert_int_equal(restore(clean), AS_CALL_IN_USE);
 }
 
+TEST(it_takes_no_token_that_is_for_packets)
+{
+    struct as_attest_call attest = {sites[0].owner_key, .voucher = sites[0].voucher};
+    assert_int_equal(rig_call(AS_OP_ATTEST, SPAN_OF(attest)), AS_CALL_OK);
+    struct as_attest_answer answer = *(const struct as_attest_answer *)(rig.ram + RIG_ANSWER);
+    for (uint8_t module = AS_MODULE_TRAFFIC; module <= (uint8_t)AS_MODULE_MAIL; module++) {
+        sites[0].granted.token.module = module;
+        struct as_install_call install = {answer.slot, toy_site_grant(&sites[0], &answer.module)};
+        assert_int_equal(rig_call(AS_OP_INSTALL, SPAN_OF(install)),
+                         module == AS_MODULE_MAIL ? AS_CALL_OK : AS_CALL_BAD_GRANT);
+    }
+}
+
 TEST(an_unsound_order_is_refused_and_not_counted)
 {
     assert_int_equal(submit(0, 1, 1, 1), AS_CALL_MALFORMED);
@@ -246,4 +259,5 @@ RUN_TESTS(CASE(a_count_has_all_of_the_last_day_and_nothing_of_an_hour_before),
           RIGGED(an_invented_sites_clock_ages_nothing_for_another),
           RIGGED(a_state_can_be_neither_rolled_back_nor_split),
           RIGGED(mail_after_a_save_voids_it_though_the_other_module_saves_later),
-          RIGGED(no_history_replaces_a_count), RIGGED(an_unsound_order_is_refused_and_not_counted))
+          RIGGED(no_history_replaces_a_count), RIGGED(it_takes_no_token_that_is_for_packets),
+          RIGGED(an_unsound_order_is_refused_and_not_counted))

@@ -202,22 +202,15 @@ TEST(no_byte_of_an_annotation_can_change)
     policy_free(policy);
 }
 
+/* Though its thief has its key. */
 TEST(a_token_for_packets_is_no_good_for_mail)
 {
     static struct mail_annotation annotation;
-    struct error error;
     struct toy_site site;
     struct scheme_memories memories;
     struct policy *policy = policy_of("[site]\nname = a\n[mail]\ndomain = example.com\n");
     toy_site_init(&site, NOW_MS, 600);
     toy_site_describe(&site, policy);
-    struct holder *holder = holder_new(AS_MODULE_MAIL, IN_CALLER);
-    struct keeper *keeper = keeper_new_in(holder);
-    assert_false(toy_site_admit(&site, keeper, &error));
-    keeper_free(keeper);
-    holder_free(holder);
-
-    /* By one who has the key of each kind of token. */
     site.scheme = AS_SCHEME_ASYMMETRIC;
     site.granted.token.module = AS_MODULE_MAIL;
     struct letter_hashes hashes = hashes_of("\nHello");
