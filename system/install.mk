@@ -41,7 +41,7 @@ filter_files    := $(call daemon,filter) $(call program,assayer-gen,1) \
                    $(call into,$(SHARE)/assayer/pktgen,$(wildcard scripts/pktgen/*))
 verifier_files  := $(call daemon,verifier)
 ca_files        := $(call daemon,ca)
-relay_files     := $(call daemon,relay) $(call program,assayer-sendmail,1)
+relay_files     := $(call daemon,relay) $(call program,assayer-sendmail,8)
 milter_files    := $(call daemon,milter) $(call into,$(SHARE)/assayer/rspamd,system/rspamd/assayer.lua)
 strip_files     := $(call program,assayer-strip,1) $(call unit,assayer-strip@)
 minivisor_files := $(call into,$(BOOTDIR),$(MINIVISOR)) system/grub-entries:$(GRUBDIR)/25_minivisor

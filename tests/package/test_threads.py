@@ -1,4 +1,4 @@
-"""The daemons that have threads, at work under ThreadSanitizer, which must have nothing to report."""
+"""The daemons that have threads, under ThreadSanitizer, which must have nothing to report."""
 
 import json
 import os
