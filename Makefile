@@ -43,7 +43,7 @@ SKELETONS := $(patsubst %.bpf.c,$(BUILD)/gen/%.skel.h,$(BPF_C))
 
 PROGRAMS := $(addprefix $(BUILD)/bin/,assayer assayer-agent assayer-verifier assayer-ca \
                                       assayer-filter assayer-strip assayer-gen assayer-doctor \
-                                      assayer-sendmail assayer-relay assayer-milter)
+                                      assayer-sendmail assayer-relay assayer-milter assayer-receiver)
 LAB_TOOLS := $(BUILD)/lab/flood $(BUILD)/lab/relay
 GUEST_TOOLS := $(BUILD)/lab/intruder $(BUILD)/lab/liar
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(filter tests/unit/test_%,$(HOST_C)))
@@ -64,6 +64,7 @@ $(BUILD)/bin/assayer-doctor:   $(call objects,agent/doctor/main.c)
 $(BUILD)/bin/assayer-sendmail: $(call objects,agent/sendmail/main.c)
 $(BUILD)/bin/assayer-relay:    $(call objects,agent/smtp/main.c)
 $(BUILD)/bin/assayer-milter:   $(call objects,filter/milter/main.c filter/milter/listener.c)
+$(BUILD)/bin/assayer-receiver: $(call objects,filter/receiver/main.c)
 $(BUILD)/bin/assayer-verifier: $(call objects,verifier/token/main.c)
 $(BUILD)/bin/assayer-ca:       $(call objects,verifier/ca/main.c)
 $(BUILD)/bin/assayer-strip:    $(call objects,filter/stripper/main.c)
@@ -80,7 +81,8 @@ $(UNIT_TESTS):                 LIBS += -lcmocka -lm
 $(call objects,$(DPDK_C)): EXTRA = $(DPDK_CFLAGS)
 $(call objects,$(filter minivisor/%,$(HOST_C))): EXTRA = -ffreestanding
 # A tenth faster, by `assayer bench filter`.
-$(call objects,filter/core/check.c): EXTRA = $(if $(filter -O2,$(CFLAGS)),-O3)
+$(call objects,$(addprefix filter/core/,check.c gate.c flow_table.c)): \
+    EXTRA = $(if $(filter -O2,$(CFLAGS)),-O3)
 $(call objects,agent/path/steering.c): $(BUILD)/gen/agent/path/steer.skel.h
 $(call objects,filter/stripper/attach.c): $(BUILD)/gen/filter/stripper/strip.skel.h
 

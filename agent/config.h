@@ -2,6 +2,8 @@
 #ifndef AGENT_CONFIG_H
 #define AGENT_CONFIG_H
 
+#include <strings.h>
+
 #include "lib/join/membership.h"
 
 struct agent_config {
@@ -20,5 +22,11 @@ void agent_config_free(struct agent_config *config);
 /* Its own sites, then those that were joined. free() frees the items, also after a failure. */
 bool agent_config_list_sites(const struct agent_config *config, struct memberships *list,
                              struct error *error);
+
+/* Whether it is to do without: it then gets no token, and uses only capabilities. */
+static inline bool agent_config_lacks_tpm(const struct agent_config *config)
+{
+    return strcasecmp(config->tpm, "none") == 0;
+}
 
 #endif

@@ -232,11 +232,14 @@ static bool serve(struct agent *agent, struct error *error)
     read_boot_log(agent);
     agent->faults = json_object();
     agent->news = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-    bool ok = (agent->news >= 0 || fail_errno(error, "cannot make an event")) &&
-              (!config->fixed.count || tier_is_at_hand(&agent->tier, NULL, error)) &&
-              (tpm_open(&agent->tpm, config->tpm, error) ||
-               fail_in(error, "cannot start (see `assayer doctor`)")) &&
-              annotate(agent, loop, error);
+    bool ok =
+        (agent->news >= 0 || fail_errno(error, "cannot make an event")) &&
+        (!config->fixed.count || tier_is_at_hand(&agent->tier, NULL, error)) &&
+        (agent_config_lacks_tpm(config) || tpm_open(&agent->tpm, config->tpm, error) ||
+         fail_in(
+             error,
+             "cannot start (see `assayer doctor`; for capabilities alone, set `tpm = none`)")) &&
+        annotate(agent, loop, error);
     tpm_close(&agent->tpm);
     tier_close(&agent->tier);
     json_decref(agent->faults);

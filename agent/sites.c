@@ -52,7 +52,13 @@ static struct policy *read_policy(const struct membership *membership, struct er
 
 static bool wants_mail(const struct agent *agent, const struct policy *policy)
 {
-    return agent->config.has_mail && policy->domains.count;
+    return agent->config.has_mail && policy->domains.count &&
+           !agent_config_lacks_tpm(&agent->config);
+}
+
+static bool wants_traffic_token(const struct agent *agent, const struct policy *policy)
+{
+    return policy->zone_count && !agent_config_lacks_tpm(&agent->config);
 }
 
 static bool add(struct agent *agent, const struct membership *membership, struct policy *policy,
@@ -61,13 +67,15 @@ static bool add(struct agent *agent, const struct membership *membership, struct
     size_t number = number_of(agent, NULL);
     if (number == AS_MAX_AGENT_SITES)
         return fail(error, "an agent serves at most %d sites", AS_MAX_AGENT_SITES);
+    if (agent_config_lacks_tpm(&agent->config) && !policy_has_capabilities(policy))
+        return fail(error, "it grants no capabilities, and the config says 'tpm = none'");
     if (!policy->zone_count && !wants_mail(agent, policy))
         return fail(error, "it takes only mail, and the config says 'mail = no'");
     if (!tier_is_at_hand(&agent->tier, policy, error))
         return false;
     const char *name = membership->files.name;
     struct keeper *traffic =
-        policy->zone_count ? tier_traffic_keeper(&agent->tier, name, policy) : NULL;
+        wants_traffic_token(agent, policy) ? tier_traffic_keeper(&agent->tier, name, policy) : NULL;
     struct keeper *mail =
         wants_mail(agent, policy) ? tier_mail_keeper(&agent->tier, name, policy) : NULL;
     struct site *site = agent->sites[number] = must_allocate(1, sizeof *site);
@@ -79,7 +87,8 @@ static bool add(struct agent *agent, const struct membership *membership, struct
         .news = agent->news,
         .attester = {.tpm = &agent->tpm, .boot_log = written(&agent->boot_log)},
         .charges = {[CHARGE_TRAFFIC] = {.keeper = traffic}, [CHARGE_MAIL] = {.keeper = mail}}};
-    agent->relay.accounts[number].keeper = traffic;
+    agent->relay.accounts[number] =
+        (struct account){traffic, .spares_token = policy->grants.spares_tokens};
     post_set_site(&agent->post, number, policy, mail);
     return true;
 }
@@ -93,6 +102,7 @@ static bool update(struct agent *agent, size_t number, struct policy *policy)
     log_info("%s: has policy %" PRIu64, site->membership.files.name, policy->serial);
     policy_free(site->policy);
     site->policy = policy_share(policy);
+    agent->relay.accounts[number].spares_token = policy->grants.spares_tokens;
     renewer_set_policy(&site->renewer, policy_share(policy));
     post_set_site(&agent->post, number, policy, site->renewer.charges[CHARGE_MAIL].keeper);
     return true;
@@ -106,9 +116,10 @@ static bool is_same_site(const struct agent *agent, const struct site *site,
     const struct keeper *mail = site->renewer.charges[CHARGE_MAIL].keeper;
     return span_equal(SPAN_OF(site->policy->site), SPAN_OF(policy->site)) &&
            strcmp(site->membership.source, membership->source) == 0 &&
-           !traffic == !policy->zone_count && !mail == !wants_mail(agent, policy) &&
-           tier_has_minivisor(&agent->tier, policy, &(struct error){""}) ==
-               (keeper_tier(traffic ? traffic : mail) == AS_TIER_MINIVISOR);
+           !traffic == !wants_traffic_token(agent, policy) && !mail == !wants_mail(agent, policy) &&
+           ((!traffic && !mail) ||
+            tier_has_minivisor(&agent->tier, policy, &(struct error){""}) ==
+                (keeper_tier(traffic ? traffic : mail) == AS_TIER_MINIVISOR));
 }
 
 /* Sets `changed` if its prefixes may have. */

@@ -117,7 +117,7 @@ static struct error why_plain(const struct site *site, const struct standing *st
     struct error why = obstacle_of(site);
     if (why.text[0] && !site->reach.links)
         return why;
-    if (now_ms >= standing->until_ms)
+    if (now_ms >= standing->until_ms && !policy_has_capabilities(site->policy))
         return why_no_token(standing);
     int last = PASSAGE_ANNOTATED + 1;
     for (int passage = last; passage < PASSAGE_COUNT; passage++)
@@ -129,12 +129,29 @@ static struct error why_plain(const struct site *site, const struct standing *st
     return why;
 }
 
+static const char *state_of(const struct site *site, bool has_token)
+{
+    if (!site->reach.links)
+        return "plain";
+    return has_token                               ? "annotating"
+           : policy_has_capabilities(site->policy) ? "capabilities"
+                                                   : "plain";
+}
+
+static json_t *capabilities_status(const struct account *account)
+{
+    return json_pack("{sI sI sI sI}", "requests", (json_int_t)account->capabilities.requests,
+                     "grants", (json_int_t)account->capabilities.grants, "refusals",
+                     (json_int_t)account->capabilities.refusals, "demotions",
+                     (json_int_t)account->capabilities.demotions);
+}
+
 static json_t *traffic_status(struct site *site, const struct account *account, uint64_t now_ms)
 {
-    struct standing standing = standing_of(site, CHARGE_TRAFFIC);
+    struct standing standing =
+        account->keeper ? standing_of(site, CHARGE_TRAFFIC) : (struct standing){0};
     bool has_token = now_ms < standing.until_ms;
-    json_t *status =
-        json_pack("{ss}", "state", has_token && site->reach.links ? "annotating" : "plain");
+    json_t *status = json_pack("{ss}", "state", state_of(site, has_token));
     put_text(status, "why-plain", why_plain(site, &standing, account, now_ms).text);
     if (has_token) {
         json_object_update_new(status, token_status(account->keeper, &standing, now_ms));
@@ -142,7 +159,10 @@ static json_t *traffic_status(struct site *site, const struct account *account, 
             status, rates_status(site->policy, standing.token.tier, digest_now(account, now_ms)));
     }
     put_text(status, "obstacle", obstacle_of(site).text);
-    put_attempts(status, &standing);
+    if (account->keeper)
+        put_attempts(status, &standing);
+    if (policy_has_capabilities(site->policy))
+        json_object_set_new(status, "capabilities", capabilities_status(account));
     json_t *packets = json_object();
     for (int passage = 0; passage < PASSAGE_COUNT; passage++)
         json_object_set_new(packets, passage_words[passage].name,
@@ -174,8 +194,8 @@ static json_t *site_status(struct agent *agent, size_t number)
     const struct account *account = &agent->relay.accounts[number];
     struct postal_site postal = post_site(&agent->post, number);
     uint64_t now_ms = clock_steady_ms();
-    json_t *status = account->keeper ? traffic_status(site, account, now_ms)
-                                     : json_pack("{ss}", "state", "mail only");
+    json_t *status = site->policy->zone_count ? traffic_status(site, account, now_ms)
+                                              : json_pack("{ss}", "state", "mail only");
     put_text(status, "source", site->membership.source);
     json_object_update_new(status, json_pack("{ss sI}", "owner", HEX_OF(site->policy->site),
                                              "policy-serial", (json_int_t)site->policy->serial));

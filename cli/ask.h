@@ -19,7 +19,7 @@
 #define DAEMON_SETTING(type)                                           \
     {                                                                  \
         "daemon", value_daemon, offsetof(type, daemon), POSITIONAL,    \
-            "agent|filter|verifier|ca|milter",                         \
+            "agent|filter|verifier|ca|milter|receiver",                \
             "the default is the agent, or else the only one that runs" \
     }
 

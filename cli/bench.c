@@ -9,14 +9,16 @@ struct options {
         FILTER,
         ANNOTATE,
         VERIFIER,
-        SIGNATURES
+        SIGNATURES,
+        CAPABILITIES
     } subject;
     uint64_t clients;
     const struct mac_engine *engine;
     bool json, all;
 };
 
-static const char *const subjects[] = {"filter", "annotate", "verifier", "signatures", NULL};
+static const char *const subjects[] = {"filter",     "annotate",     "verifier",
+                                       "signatures", "capabilities", NULL};
 
 static bool value_subject(const char *text, void *field, struct error *error)
 {
@@ -34,12 +36,12 @@ static bool value_clients(const char *text, void *field, struct error *error)
 
 static const struct setting settings[] = {
     {"subject", value_subject, offsetof(struct options, subject), REQUIRED | POSITIONAL,
-     "filter|annotate|verifier|signatures", "what to time"},
+     "filter|annotate|verifier|signatures|capabilities", "what to time"},
     {"json", value_flag, offsetof(struct options, json), 0, NULL, "a line of JSON for each case"},
     {"all", value_flag, offsetof(struct options, all), 0, NULL,
      "for filter: replays, new senders, one flow, 10,000 prefixes and locks too"},
     {"engine", value_engine, offsetof(struct options, engine), 0, "vaes|aesni|openssl",
-     "for filter: the default is the fastest that this CPU has"},
+     "for filter and capabilities: the default is the fastest that this CPU has"},
     {"clients", value_clients, offsetof(struct options, clients), 0, "COUNT",
      "for verifier: the size of the burst (20k)"},
     {0}};
@@ -52,7 +54,8 @@ static const struct usage usage = {
     "annotate: times the traffic module on 10 B to 10 MB, beside OpenSSL's bare CMAC; under\n"
     "MiniVisor, through the hypercall too.\n"
     "verifier: starts one on the loopback interface, and tries its pace, a burst, and a flood.\n"
-    "signatures: times the asymmetric scheme, beside OpenSSL's bare verification.",
+    "signatures: times the asymmetric scheme, beside OpenSSL's bare verification.\n"
+    "capabilities: times each kind of packet of that scheme, beside a symmetric one.",
     "assayer bench filter", settings};
 
 int command_bench(int argc, char **argv)
@@ -61,6 +64,8 @@ int command_bench(int argc, char **argv)
     arguments_parse(&usage, argc, argv, &options);
     if (options.subject == VERIFIER)
         return bench_verifier(options.clients, options.json);
+    if (options.subject == CAPABILITIES)
+        return bench_capabilities(options.engine, options.json);
     if (options.subject == SIGNATURES)
         return bench_signatures(options.json);
     return options.subject == FILTER ? bench_filter(options.engine, options.json, options.all)

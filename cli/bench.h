@@ -5,6 +5,7 @@
 #include "filter/mac/mac.h"
 
 int bench_filter(const struct mac_engine *engine, bool json, bool all);
+int bench_capabilities(const struct mac_engine *engine, bool json);
 int bench_signatures(bool json);
 int bench_annotate(bool json);
 int bench_verifier(size_t clients, bool json);

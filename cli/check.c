@@ -104,6 +104,15 @@ static bool prepare(struct run *run, struct error *error)
     return true;
 }
 
+static void print_flow(const struct packet *packet)
+{
+    static const char *const kinds[] = {"blank", "request", "regular", "renewal"};
+    const struct as_flow *flow =
+        &((const struct as_long_trailer *)(packet->payload + packet->payload_size) - 1)->flow;
+    printf(",\"kind\":\"%s\",\"demoted\":%s", kinds[flow->kind & AS_KIND_MASK],
+           flow->kind & AS_KIND_DEMOTED ? "true" : "false");
+}
+
 /* Every string here is a fixed word or a name from the policy, and so needs no escaping. */
 static void print_packet(const struct run *run, struct outcome outcome, const struct packet *packet)
 {
@@ -112,14 +121,19 @@ static void print_packet(const struct run *run, struct outcome outcome, const st
            as_verdict_name(outcome.verdict), policy_queue_name(run->site.policy, outcome.queue));
     if (outcome.note)
         printf(",\"note\":\"%s\"", note_name(outcome.note));
+    if (as_is_form(packet_scheme(packet)))
+        print_flow(packet);
     if (trailer) {
         const struct as_digest *digest = &trailer->stamp.digest;
         printf(",\"sender\":\"%s\",\"key_id\":%u,\"tier\":\"%s\",\"digest\":[%u,%u,%u]",
                HEX_OF(trailer->token.sender), as_get16(&trailer->token.key_id),
                as_tier_name(trailer->token.tier), digest->packets, digest->bytes,
                digest->destinations);
-        printf(",\"scheme\":\"%s\"", as_scheme_name(packet_scheme(packet)));
     }
+    if (packet_scheme(packet))
+        printf(",\"scheme\":\"%s\"", as_is_form(packet_scheme(packet))
+                                         ? "capabilities"
+                                         : as_scheme_name(packet_scheme(packet)));
     puts("}");
 }
 

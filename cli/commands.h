@@ -22,6 +22,7 @@ int command_status(int argc, char **argv);
 int command_top(int argc, char **argv);
 int command_sample(int argc, char **argv);
 int command_reload(int argc, char **argv);
+int command_blacklist(int argc, char **argv);
 int command_drain(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_mail(int argc, char **argv);

@@ -26,7 +26,7 @@ struct options {
     struct as_services services;
     uint64_t rate;
     struct endpoint verifier, ca;
-    bool is_lab;
+    bool is_lab, has_capabilities;
     struct scheme_list schemes;
     struct domain_list domains;
 };
@@ -46,6 +46,8 @@ static const struct setting settings[] = {
     {"rate", value_link_rate, AT(rate), 0, "RATE", "what the link to them carries: 1G, 50M"},
     {"mail", value_domains, AT(domains), LIST, "DOMAIN", "whose mail is to be annotated; a list"},
     {"scheme", value_schemes, AT(schemes), 0, "symmetric|asymmetric", "for packets (symmetric)"},
+    {"capabilities", value_flag, AT(has_capabilities), 0, NULL,
+     "let servers grant them, also to hosts with no TPM"},
     {"verifier", value_verifier_address, AT(verifier), REQUIRED, "ADDRESS",
      "where agents reach the verifier (UDP port 7470)"},
     {"ca", value_ca_address, AT(ca), 0, "ADDRESS", "the Privacy CA (the same host, TCP port 7471)"},
@@ -92,6 +94,10 @@ static const char milter_template[] =
     "format = 1\n\n"
     "[milter]\nlisten = 127.0.0.1:7475\nmemory = milter.db\ncontrol = milter.sock\n\n"
     "[site %s]\n" SITE_KEYS;
+
+static const char receiver_template[] = "format = 1\n\n"
+                                        "[receiver]\ninterface = eth0\ncontrol = receiver.sock\n\n"
+                                        "[site %s]\n" SITE_KEYS;
 
 static bool shares_keys(const struct options *options)
 {
@@ -147,6 +153,8 @@ static void print_zone(FILE *out, const struct options *options)
     print_rate(out, options->rate);
     print_ports(out, "tcp", &options->services.tcp, "80, 443");
     print_ports(out, "udp", &options->services.udp, "53, 443");
+    if (options->has_capabilities)
+        fputs("capabilities = server\n", out);
     fputs("ping = yes\n\n"
           "# Served in this order. A sender that fits no class waits with the plain "
           "traffic.\n" DEFAULT_CLASSES "\n",
@@ -224,6 +232,8 @@ static bool write_configs(const struct options *options, const char *roots, stru
             write_text(options, "filter.conf", error, filter_template, options->outside,
                        options->inside, name,
                        shares_keys(options) ? "keys = verifier.keys\n" : "")) &&
+           (!options->has_capabilities ||
+            write_text(options, "receiver.conf", error, receiver_template, name)) &&
            (!options->domains.count ||
             write_text(options, "milter.conf", error, milter_template, name));
 }
@@ -263,6 +273,8 @@ static bool init(const struct options *options, struct error *error)
             error, "--prefix PREFIX is required, or for a site that takes only mail --mail DOMAIN");
     if (!options->prefixes.count != !options->rate)
         return fail(error, options->rate ? "--rate goes with --prefix" : "--rate RATE is required");
+    if (options->has_capabilities && !options->prefixes.count)
+        return fail(error, "--capabilities goes with --prefix");
     if (options->roots[0] && !read_roots(options->roots, &roots, error))
         return false;
     /* The policy goes first, since it alone can be refused. */

@@ -197,6 +197,13 @@ static int tell_outcome(const json_t *site, json_int_t failures, bool is_late)
             log_warning("packets go out plain: %s", text_in(site, "obstacle"));
         return EXIT_DONE;
     }
+    const char *state = text_in(site, "state"), *problem = text_in(site, "problem");
+    if (state && strcmp(state, "capabilities") == 0 &&
+        (!json_object_get(site, "tokens") || failures_of(site) > failures || is_late)) {
+        printf("It has no token%s%s. It will ask the site's servers for capabilities.\n",
+               problem ? " yet: " : "", problem ? problem : "");
+        return EXIT_DONE;
+    }
     if (!is_late && failures_of(site) <= failures && !text_in(site, "fault"))
         return -1;
     log_error("%s out plain: %s. The agent keeps trying; `assayer leave` stops it", what,

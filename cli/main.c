@@ -38,6 +38,7 @@ static const struct command {
     {"sample", "capture some frames at a filter, with their verdicts", .run = command_sample},
     {"reload", "have a daemon read its files again", .run = command_reload},
     {"drain", "have the routes through a filter withdrawn", .run = command_drain},
+    {"blacklist", "have a server refuse capabilities to a sender", .run = command_blacklist},
     {"gen", "make test traffic, on a port or in a pcap", .package = "assayer-filter"},
     {"check", "run a capture through the filter's core", .run = command_check},
     {"mail", "check the annotation of a message", .run = command_mail},
@@ -59,7 +60,7 @@ static void print_usage(FILE *stream)
     usage_print_synopsis(stream, &usage);
     fprintf(stream, "\n%s\n\n", usage.summary);
     for (const struct command *command = commands; command->name; command++)
-        fprintf(stream, "  %-8s %s\n", command->name, command->summary);
+        fprintf(stream, "  %-9s %s\n", command->name, command->summary);
     fprintf(stream, "\nExample:\n  %s\n", usage.example);
 }
 

@@ -103,7 +103,8 @@ static void print_row(const struct row *row)
     if (strcmp(json_string_value(at(row->counts, "mode").now), "monitor") == 0)
         printf("  (monitor)");
     json_object_foreach (verdicts.now, name, value)
-        if (strcmp(name, "valid") != 0 && strcmp(name, "legacy") != 0)
+        if (strcmp(name, "valid") != 0 && strcmp(name, "legacy") != 0 &&
+            strcmp(name, "granted") != 0)
             print_cause(name, "", rate(verdicts, name));
     json_object_foreach (at(row->counts, "notes").now, name, value)
         print_cause(name, "", rate(at(row->counts, "notes"), name));

@@ -13,7 +13,9 @@
     X(NO_ROOM, "plain-no-room", "it had no room for a trailer, in the MTU or the TCP header")      \
     X(UNSUITED, "plain-unsuited", "it may be fragmented, is signed, or uses TCP Fast Open")        \
     X(RETRIED, "plain-retried", "its annotated copies were lost")                                  \
-    X(NO_TOKEN, "plain-no-token", "the module gave no trailer")
+    X(NO_TOKEN, "plain-no-token", "the module gave no trailer")                                    \
+    X(NO_GRANT, "plain-no-grant",                                                                  \
+      "it had no capability: the server had refused, or not yet answered")
 
 #define PASSAGE_SYMBOL(symbol, name, why) PASSAGE_##symbol,
 
@@ -22,7 +24,11 @@ enum passage {
 };
 
 struct account {
-    struct keeper *keeper; /* NULL: all goes plain */
+    struct keeper *keeper; /* NULL: it has no token */
+    bool spares_token;     /* as the policy says: with one, it asks for no capability */
+    struct {
+        uint64_t requests, grants, refusals, demotions;
+    } capabilities;
     uint64_t passages[PASSAGE_COUNT];
     uint64_t last_ms[PASSAGE_COUNT];
     struct as_digest digest; /* in the last trailer */

@@ -1,5 +1,6 @@
 /* TCP. The SYN is annotated on trust, since a server without a stripper ignores a SYN's data. The
- * rest of a connection is annotated only if the SYN-ACK confirms it. */
+ * rest of a connection is annotated only if the SYN-ACK confirms it. One that the far end opens is
+ * annotated only if its SYN does. */
 #include <string.h>
 
 #include "agent/path/annotator.h"
@@ -14,6 +15,7 @@ enum {
      * whose handshake the agent did not see. */
     SEQUENCE_REACH = 1 << 26,
     MOST_STUBBORN = 3,
+    SILENCE_MS = 100, /* a segment that is sent again after that has timed out */
 };
 
 static struct as_tcp *header_of(const struct packet *packet)
@@ -94,7 +96,7 @@ static enum passage annotate_syn(struct passenger *passenger, struct flow *flow)
     const struct packet *packet = &passenger->packet;
     struct connection *connection = &flow->connection;
     uint32_t sequence = as_get32(&header_of(packet)->sequence);
-    if (connection->syns == 0 || connection->first_sequence != sequence)
+    if (connection->syns == 0 || connection->is_passive || connection->first_sequence != sequence)
         *connection =
             (struct connection){CONNECTION_ASKED, sequence, sequence, .unsent_sequence = sequence};
     /* The kernel's MSS tells what it knows of the route's MTU. */
@@ -104,12 +106,31 @@ static enum passage annotate_syn(struct passenger *passenger, struct flow *flow)
     connection->syns++;
     connection->scheme = passenger->origin.scheme;
     flow->is_open = false;
+    passenger->is_in_doubt = connection->syns > 1;
     if (syn_must_stay_plain(packet)) {
         connection->state = CONNECTION_PLAIN;
         return PASSAGE_UNSUITED;
     }
     /* Some firewalls drop a SYN with data, so from the third on, every other one goes plain. */
     if (connection->state == CONNECTION_PLAIN || (connection->syns > 2 && connection->syns % 2))
+        return PASSAGE_UNCONFIRMED;
+    return annotate_segment(passenger, connection->mtu);
+}
+
+static enum passage annotate_syn_ack(struct passenger *passenger, struct flow *flow)
+{
+    const struct packet *packet = &passenger->packet;
+    const struct as_tcp *tcp = header_of(packet);
+    struct connection *connection = flow ? &flow->connection : NULL;
+    if (!connection || !connection->is_passive ||
+        as_get32(&tcp->acknowledged) != connection->first_sequence + 1 ||
+        syn_must_stay_plain(packet))
+        return PASSAGE_UNSUITED;
+    connection->state = CONNECTION_CONFIRMED;
+    connection->last_sequence = connection->unsent_sequence = as_get32(&tcp->sequence);
+    connection->needs_keepalive = true;
+    if (!(connection->schemes >> passenger->origin.scheme & 1) ||
+        (++connection->syns > 2 && connection->syns % 2))
         return PASSAGE_UNCONFIRMED;
     return annotate_segment(passenger, connection->mtu);
 }
@@ -168,15 +189,16 @@ static bool needs_plain_try(struct connection *connection, uint32_t sequence, ui
     return connection->repeats % 2 == 0;
 }
 
-enum passage annotate_tcp(struct annotator *annotator, struct passenger *passenger)
+enum passage annotate_tcp(struct annotator *annotator, struct passenger *passenger, uint64_t now_ms)
 {
     const struct packet *packet = &passenger->packet;
     const struct as_tcp *tcp = header_of(packet);
     struct flow_key key =
         key_of(packet_source(packet), &tcp->source, packet_destination(packet), &tcp->destination);
-    if (tcp->flags & AS_TCP_SYN)
+    passenger->is_opening = tcp->flags & AS_TCP_SYN;
+    if (passenger->is_opening)
         return tcp->flags & AS_TCP_ACK
-                   ? PASSAGE_UNSUITED
+                   ? annotate_syn_ack(passenger, flows_find(&annotator->flows, &key))
                    : annotate_syn(passenger, flows_get(&annotator->flows, &key));
 
     struct flow *flow = flows_find(&annotator->flows, &key);
@@ -189,6 +211,10 @@ enum passage annotate_tcp(struct annotator *annotator, struct passenger *passeng
     if (connection->state != CONNECTION_CONFIRMED ||
         !(connection->schemes >> passenger->origin.scheme & 1))
         return PASSAGE_UNCONFIRMED;
+    passenger->is_in_doubt = packet->payload_size &&
+                             (int32_t)(sequence - connection->unsent_sequence) < 0 &&
+                             now_ms >= connection->last_ms + SILENCE_MS;
+    connection->last_ms = now_ms;
     if (needs_plain_try(connection, sequence, packet->payload_size))
         return PASSAGE_RETRIED;
     if (tcp->flags & AS_TCP_FIN && packet->payload_size)
@@ -237,7 +263,7 @@ void learn_from_syn_ack(struct annotator *annotator, struct packet *packet)
     struct flow_key key =
         key_of(packet_destination(packet), &tcp->destination, packet_source(packet), &tcp->source);
     struct flow *flow = flows_find(&annotator->flows, &key);
-    if (!flow || flow->connection.state == CONNECTION_PLAIN)
+    if (!flow || flow->connection.state == CONNECTION_PLAIN || flow->connection.is_passive)
         return;
     /* Only a host that saw the SYN knows its number. One that acknowledges the trailer too took it
      * for data: the kernel will reset that, and its next SYN goes plain. */
@@ -252,4 +278,27 @@ void learn_from_syn_ack(struct annotator *annotator, struct packet *packet)
     }
     if (flow->connection.state == CONNECTION_CONFIRMED)
         lower_mss(packet, &flow->connection);
+}
+
+/* Anyone can send a SYN, so it displaces no connection that is open. */
+void learn_from_syn(struct annotator *annotator, struct origin origin, struct packet *packet)
+{
+    const struct as_tcp *tcp = header_of(packet);
+    struct flow_key key =
+        key_of(packet_destination(packet), &tcp->destination, packet_source(packet), &tcp->source);
+    uint16_t schemes = schemes_confirmed(packet);
+    struct flow *flow =
+        schemes ? flows_get(&annotator->flows, &key) : flows_find(&annotator->flows, &key);
+    if (!flow || flow->is_open)
+        return;
+    struct connection *connection = &flow->connection;
+    uint32_t sequence = as_get32(&tcp->sequence);
+    if (!connection->is_passive || connection->first_sequence != sequence || !schemes)
+        *connection = (struct connection){.first_sequence = sequence,
+                                          .is_passive = schemes,
+                                          .scheme = origin.scheme,
+                                          .schemes = schemes,
+                                          .mtu = origin.mtu};
+    if (schemes)
+        lower_mss(packet, connection);
 }

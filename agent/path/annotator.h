@@ -16,15 +16,31 @@ struct annotator {
  * back. */
 void annotator_outbound(struct annotator *annotator, struct passenger *passenger, uint64_t now_ms);
 
-/* Learns from a frame, and may edit it in place. False if it was for the agent alone. */
-bool annotator_inbound(struct annotator *annotator, struct frame frame, uint64_t now_ms);
+enum reception {
+    RECEPTION_PASS,
+    RECEPTION_WAIT, /* a SYN-ACK: a grant should follow at once, and had better come first */
+    RECEPTION_OWN,  /* it was for the agent alone */
+};
 
-/* The rest is shared with annotate_tcp.c and annotate_datagram.c. */
+/* Learns from a frame, and may edit it in place. */
+enum reception annotator_inbound(struct annotator *annotator, struct origin origin,
+                                 struct frame frame, uint64_t now_ms);
 
-enum passage annotate_tcp(struct annotator *annotator, struct passenger *passenger);
+/* The rest is shared among the annotate_*.c. */
+
+enum passage annotate_tcp(struct annotator *annotator, struct passenger *passenger,
+                          uint64_t now_ms);
 enum passage annotate_datagram(struct annotator *annotator, struct passenger *passenger,
                                uint64_t now_ms);
 void learn_from_syn_ack(struct annotator *annotator, struct packet *packet);
+void learn_from_syn(struct annotator *annotator, struct origin origin, struct packet *packet);
+
+/* For a passenger that may have a trailer in one of that scheme's forms. */
+void annotate_capability(struct annotator *annotator, struct passenger *passenger, uint64_t now_ms);
+/* `rest` follows the quotation in an ICMP message. False if it is no destination's answer. */
+bool learn_from_return(struct annotator *annotator, struct account *account,
+                       const struct packet *quoted, struct span rest, uint64_t now_ms);
+bool is_grant_awaited(struct annotator *annotator, const struct packet *inbound, uint64_t now_ms);
 
 /* What a too-big message says of a packet that was sent. */
 struct too_big {

@@ -1,5 +1,7 @@
 #include "agent/path/batch.h"
 
+#include <string.h>
+
 #include "agent/path/train.h"
 #include "lib/packet/build.h"
 #include "lib/packet/edit.h"
@@ -31,7 +33,7 @@ struct passenger *batch_add(struct batch *batch, struct origin origin, uint32_t 
     }
     batch->size += size + as_tcp_overhead(passenger->origin.scheme);
     batch->packet_count += passenger_packets(passenger);
-    if (passenger->origin.scheme != AS_SCHEME_SYMMETRIC)
+    if (passenger->origin.scheme == AS_SCHEME_ASYMMETRIC)
         batch->signatures += passenger_packets(passenger);
     return passenger;
 }
@@ -57,12 +59,20 @@ struct run {
     struct stamping stamping;
 };
 
+/* Of the token that a trailer needs, or AS_SCHEME_NONE. */
+static uint8_t token_scheme(uint8_t scheme)
+{
+    return scheme == AS_FORM_ANNOTATED ? AS_SCHEME_SYMMETRIC
+           : as_is_form(scheme)        ? AS_SCHEME_NONE
+                                       : scheme;
+}
+
 static struct run run_from(struct batch *batch, struct passenger *start)
 {
     struct run run = {start,
                       start,
                       start->origin.account,
-                      {start->origin.scheme, batch->packets + start->first,
+                      {token_scheme(start->origin.scheme), batch->packets + start->first,
                        .trailers = batch->trailers + (size_t)start->first * AS_MAX_TRAILER}};
     for (; run.end < batch->passengers + batch->passenger_count &&
            run.end->origin.account == run.account && run.end->origin.scheme == start->origin.scheme;
@@ -78,22 +88,43 @@ void batch_ask(struct batch *batch)
     for (struct passenger *passenger = batch->passengers;
          passenger < batch->passengers + batch->passenger_count; passenger++) {
         passenger->first = (uint16_t)(next - batch->packets);
-        if (passenger->passage == PASSAGE_ANNOTATED && !passenger->origin.account->keeper)
+        if (passenger->passage == PASSAGE_ANNOTATED && token_scheme(passenger->origin.scheme) &&
+            !passenger->origin.account->keeper)
             passenger->passage = PASSAGE_NO_TOKEN;
         if (passenger->passage == PASSAGE_ANNOTATED)
             next = describe(passenger, next);
     }
     struct run run = run_from(batch, batch->passengers);
-    if (run.stamping.count)
+    if (run.stamping.count && run.stamping.scheme)
         keeper_begin(run.account->keeper, run.stamping);
+}
+
+/* Writes the run's trailers in the capability scheme, each after its annotation if it has one. From
+ * the last, since they take more room than those did. */
+static void add_passports(const struct batch *batch, const struct run *run)
+{
+    uint8_t form = run->start->origin.scheme, *trailers = run->stamping.trailers;
+    size_t inner = as_trailer_size(run->stamping.scheme), i = run->stamping.count;
+    for (const struct passenger *passenger = run->end; passenger-- > run->start;) {
+        for (size_t n = passenger->passage == PASSAGE_ANNOTATED ? passenger_packets(passenger) : 0;
+             n-- > 0;) {
+            uint8_t *trailer = trailers + --i * as_trailer_size(form);
+            memmove(trailer, trailers + i * inner, inner);
+            passport_write(&passenger->passport, n == 0, form,
+                           batch->packets[passenger->first + n].payload_size, trailer + inner);
+        }
+    }
 }
 
 static void collect(struct batch *batch, const struct run *run)
 {
     bool is_begun = run->start == batch->passengers; /* batch_ask() begins the first run alone */
-    bool ok = (is_begun ? keeper_finish : keeper_annotate)(run->account->keeper, run->stamping);
+    bool ok = !run->stamping.scheme ||
+              (is_begun ? keeper_finish : keeper_annotate)(run->account->keeper, run->stamping);
+    if (ok && as_is_form(run->start->origin.scheme))
+        add_passports(batch, run);
     const uint8_t *next = run->stamping.trailers;
-    size_t size = as_trailer_size(run->stamping.scheme);
+    size_t size = as_trailer_size(run->start->origin.scheme);
     for (struct passenger *passenger = run->start; passenger < run->end; passenger++) {
         if (passenger->passage != PASSAGE_ANNOTATED)
             continue;
@@ -101,7 +132,7 @@ static void collect(struct batch *batch, const struct run *run)
         passenger->trailers = ok ? next : NULL;
         next += passenger_packets(passenger) * size;
     }
-    if (ok)
+    if (ok && run->stamping.scheme)
         run->account->digest = ((const struct as_claim *)(next - size))->stamp.digest;
 }
 

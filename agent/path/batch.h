@@ -6,6 +6,7 @@
 
 #include "agent/path/account.h"
 #include "agent/path/shipment.h"
+#include "lib/capability/permit.h"
 
 /* A batch is full at any of the first four. Until then it has room for one more frame, and for
  * all that the annotator may send with it. */
@@ -21,17 +22,22 @@ enum {
 struct origin {
     struct account *account;
     uint16_t tag;
-    uint32_t mtu;   /* of the interface */
-    uint8_t scheme; /* of the site's token at the time */
+    uint32_t mtu; /* of the interface */
+    /* Of the site's token at the time; or the longest form of the capability scheme that this host
+     * may send, until annotate_capability() has chosen one. */
+    uint8_t scheme;
+    bool has_token;
 };
 
 struct passenger {
     struct origin origin;
     struct frame frame;
-    struct packet packet;  /* `transport` is NULL if it was not understood */
-    uint16_t segment_size; /* 0 unless it is a train */
-    bool is_probe;         /* not the kernel's: never counted, and never sent plain */
+    struct packet packet;         /* `transport` is NULL if it was not understood */
+    uint16_t segment_size;        /* 0 unless it is a train */
+    bool is_probe;                /* not the kernel's: never counted, and never sent plain */
+    bool is_opening, is_in_doubt; /* see struct departure */
     enum passage passage;
+    struct passport passport;
     uint16_t first;          /* of its packets in the batch */
     const uint8_t *trailers; /* end to end, once they are collected; or NULL */
     /* The TCP options that go with a trailer. */

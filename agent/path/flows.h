@@ -5,12 +5,14 @@
 
 #include <assayer/confirm.h>
 
+#include "lib/capability/permit.h"
+
 enum {
     FLOW_SETS = 4096,
     FLOW_WAYS = 4,
 };
 
-/* A connection sets all of it, and a service no local part. */
+/* A connection sets all of it, a service no local part, and a permit only the addresses. */
 struct flow_key {
     struct as_address local, remote;
     uint16_t local_port, remote_port, protocol;
@@ -24,6 +26,8 @@ struct connection {
     } state;
     uint32_t first_sequence, last_sequence;
     uint32_t syns;
+    bool is_passive; /* the far end opened it, and `first_sequence` is its */
+    uint64_t last_ms;
     uint8_t scheme;   /* that its segments leave room for */
     uint16_t schemes; /* that its stripper knows */
     uint32_t mtu;     /* the largest IP packet that its path is known to take */
@@ -56,6 +60,7 @@ struct flow {
     union {
         struct connection connection;
         struct remote_port service;
+        struct permit permit;
     };
 };
 

@@ -1,30 +1,79 @@
 #include "agent/path/relay.h"
 
+#include <string.h>
+
 #include "agent/path/keepalive.h"
 #include "lib/base/clock.h"
 #include "lib/daemon/daemon.h"
 
 enum {
     BATCHES_PER_TURN = 64, /* so that a transfer cannot keep a command or a signal waiting */
+    GRANT_PATIENCE_MS = 10,
 };
+
+static void end_waiting(struct relay *relay)
+{
+    for (struct waiting *next = relay->waiting; next < relay->waiting + relay->waiting_count;
+         next++)
+        tap_write(&relay->steering.tap,
+                  &(struct shipment){.tag = next->tag, .start = {next->bytes, next->size}});
+    relay->waiting_count = 0;
+    evtimer_del(relay->patience);
+}
+
+static void on_patience(evutil_socket_t fd, short events, void *relay)
+{
+    (void)fd;
+    (void)events;
+    end_waiting(relay);
+}
+
+static void take_inbound(struct relay *relay, struct origin origin, struct frame frame,
+                         uint64_t now_ms)
+{
+    enum reception reception = annotator_inbound(&relay->annotator, origin, frame, now_ms);
+    if (reception == RECEPTION_OWN) {
+        end_waiting(relay);
+    } else if (reception == RECEPTION_WAIT && relay->waiting_count < RELAY_WAITING &&
+               frame.size <= sizeof relay->waiting->bytes) {
+        struct waiting *next = &relay->waiting[relay->waiting_count++];
+        struct timeval patience = daemon_interval(GRANT_PATIENCE_MS);
+        *next = (struct waiting){origin.tag, .size = (uint16_t)frame.size};
+        memcpy(next->bytes, frame.data, frame.size);
+        if (relay->waiting_count == 1)
+            evtimer_add(relay->patience, &patience);
+    } else {
+        tap_write(&relay->steering.tap, &(struct shipment){.tag = origin.tag, .start = frame});
+    }
+}
+
+/* A token in the asymmetric scheme is never used for requests, whose checks must be cheap. */
+static struct origin origin_of(struct relay *relay, uint16_t tag, uint64_t now_ms)
+{
+    struct account *account = &relay->accounts[tag & TAG_SITE_MASK];
+    uint8_t scheme = account->keeper ? keeper_scheme(account->keeper) : AS_SCHEME_NONE;
+    bool has_token =
+        scheme && now_ms * NS_PER_MS < relay->steering.state->lease_ns[tag & TAG_SITE_MASK];
+    if (tag & TAG_CAPABILITIES &&
+        (!has_token || (scheme == AS_SCHEME_SYMMETRIC && !account->spares_token)))
+        scheme = account->keeper ? AS_FORM_ANNOTATED : AS_FORM_LONG;
+    return (struct origin){account, tag & (uint16_t)~TAG_TRAILERS,
+                           (uint32_t)relay->steering.links[tag_link(tag)].mtu,
+                           scheme ? scheme : AS_SCHEME_SYMMETRIC, /* any, if it gets no trailer */
+                           has_token};
+}
 
 static void take(struct relay *relay, const struct arrival *arrival, uint64_t now_ms)
 {
     struct annotator *annotator = &relay->annotator;
-    if (arrival->tag & TAG_INBOUND) {
-        if (annotator_inbound(annotator, arrival->frame, now_ms))
-            tap_write(&relay->steering.tap,
-                      &(struct shipment){.tag = arrival->tag, .start = arrival->frame});
-        return;
-    }
-    struct account *account = &relay->accounts[arrival->tag & TAG_SITE_MASK];
-    uint8_t scheme = account->keeper ? keeper_scheme(account->keeper) : AS_SCHEME_NONE;
-    struct origin origin = {account, arrival->tag,
-                            (uint32_t)relay->steering.links[tag_link(arrival->tag)].mtu,
-                            scheme ? scheme : AS_SCHEME_SYMMETRIC}; /* any, if it gets no trailer */
-    annotator_outbound(
-        annotator, batch_add(annotator->batch, origin, arrival->frame.size, arrival->segment_size),
-        now_ms);
+    struct origin origin = origin_of(relay, arrival->tag, now_ms);
+    if (arrival->tag & TAG_INBOUND)
+        take_inbound(relay, origin, arrival->frame, now_ms);
+    else
+        annotator_outbound(
+            annotator,
+            batch_add(annotator->batch, origin, arrival->frame.size, arrival->segment_size),
+            now_ms);
 }
 
 /* False once the TAP is empty. */
@@ -96,6 +145,7 @@ bool relay_start(struct relay *relay, struct event_base *loop, uint32_t id, uint
     }
     relay->shipper = (struct shipper){write_to, &steering->tap};
     relay->readable = daemon_watch(loop, steering->tap.fd, on_readable, relay);
+    relay->patience = daemon_timer(loop, on_patience, relay);
     /* A connection that falls silent just after a round is nudged two rounds later. */
     relay->round_time = daemon_interval(keepalive_ms / 2);
     relay->round = keepalive_ms ? daemon_timer(loop, on_round, relay) : NULL;
@@ -105,6 +155,7 @@ bool relay_start(struct relay *relay, struct event_base *loop, uint32_t id, uint
 void relay_stop(struct relay *relay)
 {
     event_free(relay->readable);
+    event_free(relay->patience);
     if (relay->round)
         event_free(relay->round);
     steering_stop(&relay->steering);

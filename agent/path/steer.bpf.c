@@ -42,10 +42,11 @@ AS_INLINE int steer(struct __sk_buff *skb, const struct as_services *services, u
     uint64_t now_ns = bpf_ktime_get_boot_ns();
     while (link < STEER_LINKS && state.links[link] != skb->ifindex)
         link++;
-    if (link == STEER_LINKS || now_ns >= state.lease_ns[site] ||
+    if (link == STEER_LINKS || (!services->granting && now_ns >= state.lease_ns[site]) ||
         !bpf_map_lookup_elem(&alive, &(uint32_t){0}) || !agent_keeps_up(skb, now_ns) ||
         bpf_skb_vlan_push(skb, bpf_htons(AS_ETHER_VLAN),
-                          TAG_STEERED | direction | link << TAG_LINK_SHIFT | site))
+                          TAG_STEERED | (services->granting ? TAG_CAPABILITIES : 0) | direction |
+                              link << TAG_LINK_SHIFT | site))
         return TC_ACT_UNSPEC;
     return (int)bpf_redirect(tap, 0);
 }
@@ -75,17 +76,20 @@ int assayer_out(struct __sk_buff *skb)
 }
 
 /* These two return NULL for any other packet. */
-AS_INLINE const struct as_services *protected_syn_ack(struct __sk_buff *skb,
-                                                      const struct ip_header *ip)
+AS_INLINE const struct as_services *protected_syn(struct __sk_buff *skb, const struct ip_header *ip)
 {
     struct as_tcp tcp;
-    if (bpf_skb_load_bytes(skb, ip->transport_at, &tcp, sizeof tcp) || !is_syn_ack(&tcp))
+    if (bpf_skb_load_bytes(skb, ip->transport_at, &tcp, sizeof tcp) || !(tcp.flags & AS_TCP_SYN))
         return NULL;
     const struct as_services *services = services_at(&ip->source);
-    return services && as_ports_contain(&services->tcp, as_get16(&tcp.source)) ? services : NULL;
+    return services && (is_syn_ack(&tcp) || services->granting == AS_GRANTS_AS_CLIENT) &&
+                   as_ports_contain(&services->tcp, as_get16(&tcp.source))
+               ? services
+               : NULL;
 }
 
-/* The answer to a probe, or word that a packet to a protected prefix was too big. */
+/* The answer to a probe, or word that a packet to a protected prefix was too big, which is also how
+ * a destination's answers come. */
 AS_INLINE const struct as_services *icmp_for_agent(struct __sk_buff *skb,
                                                    const struct ip_header *ip)
 {
@@ -112,7 +116,7 @@ int assayer_in(struct __sk_buff *skb)
     if (!read_if_steerable(skb, &ip))
         return TC_ACT_UNSPEC;
     const struct as_services *services =
-        ip.protocol == AS_TCP ? protected_syn_ack(skb, &ip) : icmp_for_agent(skb, &ip);
+        ip.protocol == AS_TCP ? protected_syn(skb, &ip) : icmp_for_agent(skb, &ip);
     return services ? steer(skb, services, TAG_INBOUND) : TC_ACT_UNSPEC;
 }
 

@@ -18,11 +18,13 @@ enum {
     /* Set by the agent, for a train that has a trailer after each segment: their scheme. */
     TAG_SCHEME_SHIFT = 9,
     TAG_TRAILERS = 7 << TAG_SCHEME_SHIFT,
+    /* The same bits, on the way to the agent: the zone has capabilities. */
+    TAG_CAPABILITIES = 1 << TAG_SCHEME_SHIFT,
 };
 
 _Static_assert(AS_MAX_AGENT_SITES == 1 << TAG_LINK_SHIFT, "the site's bits");
 _Static_assert(STEER_LINKS << TAG_LINK_SHIFT == TAG_INBOUND, "the link's bits");
-_Static_assert(AS_SCHEME_COUNT - 1 <= TAG_TRAILERS >> TAG_SCHEME_SHIFT, "the scheme's bits");
+_Static_assert(AS_FORM_ANNOTATED <= TAG_TRAILERS >> TAG_SCHEME_SHIFT, "the scheme's bits");
 
 AS_INLINE uint32_t tag_link(uint32_t tag)
 {
@@ -31,7 +33,7 @@ AS_INLINE uint32_t tag_link(uint32_t tag)
 
 /* In memory that both see. Times are by the boot clock. */
 struct steer_state {
-    uint64_t lease_ns[AS_MAX_AGENT_SITES]; /* a site's packets are steered until then */
+    uint64_t lease_ns[AS_MAX_AGENT_SITES]; /* a site's token lasts until then */
     uint64_t waiting_since_ns;             /* the agent zeroes this whenever it reads */
     uint64_t knocked_ns;
     uint32_t links[STEER_LINKS]; /* interfaces, by index; 0: none */

@@ -205,10 +205,17 @@ static void review(struct renewer *renewer, struct charge *charge, enum waking w
     }
 }
 
+/* With no token to renew, it only keeps the policy fresh. */
+static bool has_no_charge(const struct renewer *renewer)
+{
+    return !renewer->charges[CHARGE_TRAFFIC].keeper && !renewer->charges[CHARGE_MAIL].keeper;
+}
+
 /* Until a token is due, or something happens. Only MiniVisor's clock differs from the kernel's. */
 static enum waking rest(struct renewer *renewer)
 {
-    uint64_t until_ms = UINT64_MAX;
+    uint64_t until_ms =
+        has_no_charge(renewer) && renewer->refresh_ms ? renewer->refresh_ms : UINT64_MAX;
     for (const struct charge *charge = renewer->charges; charge < renewer->charges + CHARGES;
          charge++) {
         if (!charge->keeper)
@@ -236,6 +243,8 @@ static void *run(void *context)
             policy_free((struct policy *)renewer->attester.policy);
             renewer->attester.policy = next;
         }
+        if (has_no_charge(renewer) && clock_steady_ms() >= renewer->refresh_ms)
+            refresh_policy(renewer);
         for (struct charge *charge = renewer->charges; charge < renewer->charges + CHARGES;
              charge++) {
             if (!charge->keeper || renewer->is_stopping)

@@ -30,6 +30,7 @@ struct bench {
     struct policy *policies[2]; /* with one prefix, and with many */
     struct rules *rules[2];
     struct checker tuned, baseline;
+    struct workload reference;
     uint64_t now_ns;    /* the check's clock */
     uint64_t packet_ns; /* how far each packet moves it */
 };
@@ -78,6 +79,8 @@ struct bench *bench_new(const struct mac_engine *engine, struct error *error)
 
 void bench_free(struct bench *bench)
 {
+    if (bench->reference.count)
+        workload_free(&bench->reference);
     mac_free(&bench->tuned.mac);
     mac_free(&bench->baseline.mac);
     replay_free(bench->tuned.replay);
@@ -159,4 +162,16 @@ struct bench_result bench_run(struct bench *bench, const struct bench_case *want
     result.baseline.ns_per_packet = median(baseline, ROUNDS);
     workload_free(&workload);
     return result;
+}
+
+double bench_reference(struct bench *bench)
+{
+    if (!bench->reference.count) {
+        struct recipe recipe = recipe_for(bench, &(struct bench_case){.payload_size = 64});
+        workload_init(&bench->reference, &recipe, RING);
+    }
+    bench->tuned.rules = bench->rules[0];
+    bench->packet_ns = NS_PER_SECOND / REPLAY_DEFAULT_RATE;
+    return run_round(bench, &bench->tuned, CHECK_BURST, TUNED_ROUND / 4, &bench->reference,
+                     &(struct bench_figures){0});
 }

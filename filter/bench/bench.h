@@ -35,4 +35,8 @@ void bench_free(struct bench *bench);
 
 struct bench_result bench_run(struct bench *bench, const struct bench_case *wanted);
 
+/* One short round of valid packets with 64 bytes of payload, for another benchmark to take turns
+ * with. Returns nanoseconds a packet. */
+double bench_reference(struct bench *bench);
+
 #endif

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "lib/base/dice.h"
 #include "lib/base/memory.h"
 #include "lib/crypto/hash.h"
 #include "lib/packet/build.h"
@@ -18,14 +19,6 @@ enum {
 const char *const workload_kind_names[] = {"valid",  "forged",        "replayed",
                                            "legacy", "bad-signature", NULL};
 
-/* SplitMix64's last step: turns a counter into bits that look random. */
-static uint64_t scatter(uint64_t x)
-{
-    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
-    x = (x ^ x >> 27) * 0x94d049bb133111eb;
-    return x ^ x >> 31;
-}
-
 /* Where there are replays, the first frame is one for them to repeat. */
 static enum workload_kind kind_of(const struct recipe *recipe, size_t index)
 {
@@ -35,7 +28,7 @@ static enum workload_kind kind_of(const struct recipe *recipe, size_t index)
     if (total == 0 || (index == 0 && recipe->parts[WORKLOAD_REPLAYED]))
         return WORKLOAD_VALID;
     enum workload_kind kind = WORKLOAD_VALID;
-    for (uint64_t lot = scatter(~index) % total; lot >= recipe->parts[kind]; kind++)
+    for (uint64_t lot = dice_mix(~index) % total; lot >= recipe->parts[kind]; kind++)
         lot -= recipe->parts[kind];
     return kind;
 }
@@ -53,7 +46,7 @@ static uint32_t payload_of(const struct recipe *recipe, size_t index)
 {
     if (recipe->payload_size != WORKLOAD_IMIX)
         return recipe->payload_size;
-    uint64_t twelfth = scatter(index) % 12;
+    uint64_t twelfth = dice_mix(index) % 12;
     if (twelfth < 7)
         return 64;
     return twelfth < 11 ? 512 : 1408;
@@ -92,13 +85,13 @@ static void append_invention(struct packet *packet, uint16_t payload_size)
 static struct frame build_frame(const struct recipe *recipe, size_t index, size_t model,
                                 const uint8_t *payload, uint8_t *buffer)
 {
-    struct blueprint blueprint = {
-        recipe->link,
-        {any_in(&recipe->source, scatter(index + 1)), WORKLOAD_FIRST_PORT + index % WORKLOAD_PORTS},
-        {any_in(&recipe->target, scatter(model) >> 8), recipe->port},
-        recipe->protocol,
-        AS_TCP_ACK,
-        {payload, payload_of(recipe, model)}};
+    struct blueprint blueprint = {recipe->link,
+                                  {any_in(&recipe->source, dice_mix(index + 1)),
+                                   WORKLOAD_FIRST_PORT + index % WORKLOAD_PORTS},
+                                  {any_in(&recipe->target, dice_mix(model) >> 8), recipe->port},
+                                  recipe->protocol,
+                                  AS_TCP_ACK,
+                                  {payload, payload_of(recipe, model)}};
     struct packet packet;
     packet_build(&packet, buffer, &blueprint);
     if (packet.protocol == AS_UDP && packet.version == 4) /* it may go without a checksum */
@@ -163,11 +156,11 @@ static void stamp(struct workload *workload, struct as_claim *claim, uint16_t ke
                   uint64_t now_ms)
 {
     const struct recipe *recipe = &workload->recipe;
-    uint64_t number = workload->stamped++, noise = scatter(number);
+    uint64_t number = workload->stamped++, noise = dice_mix(number);
     claim->token = (struct as_token){.module = AS_MODULE_TRAFFIC, .tier = AS_TIER_PROCESS};
     as_put16(&claim->token.key_id, key_id);
     as_put32(&claim->token.expiry, (uint32_t)(now_ms / 1000 + TOKEN_SECONDS));
-    as_put64(&claim->token.sender, scatter(recipe->first_sender + number % recipe->senders));
+    as_put64(&claim->token.sender, dice_mix(recipe->first_sender + number % recipe->senders));
     as_put32(&claim->stamp.time,
              (uint32_t)(now_ms + ((uint32_t)noise * UINT64_C(2) * recipe->spread_ms >> 32) -
                         recipe->spread_ms));

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "filter/core/deferral.h"
+#include "filter/core/gate.h"
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
@@ -18,6 +19,10 @@ enum {
     MOST_CONTROL_RATE = 1000000,
     LEAST_SIGNATURE_RATE = 500, /* or a full lane would outlast the window of time */
     MOST_SIGNATURE_RATE = 1000000,
+    LEAST_FLOWS = 1000,
+    MOST_FLOWS = 1000000000,
+    LEAST_FAIR_QUEUES = 16,
+    MOST_FAIR_QUEUES = 10000000,
     MOST_WARNINGS = 20,
 };
 
@@ -48,6 +53,9 @@ static bool close_filter(void *target, struct error *error)
            within("control-rate", config->control_rate, 1, MOST_CONTROL_RATE, rate, error) &&
            within("signature-rate", config->signature_rate, LEAST_SIGNATURE_RATE,
                   MOST_SIGNATURE_RATE, " checks a second", error) &&
+           within("capability-flows", setup->flows, LEAST_FLOWS, MOST_FLOWS, "", error) &&
+           within("fair-queues", setup->fair_queues, LEAST_FAIR_QUEUES, MOST_FAIR_QUEUES, "",
+                  error) &&
            within("queue-packets", setup->queue_packets, LEAST_QUEUE_PACKETS, MOST_QUEUE_PACKETS,
                   "", error);
 }
@@ -75,6 +83,9 @@ static const struct setting filter_settings[] = {
     {"priority", value_flag, AT(priority), .flags = 0},
     {"replay-rate", value_count, AT(setup.replay_rate), .flags = 0},
     {"queue-packets", value_count, AT(setup.queue_packets), .flags = 0},
+    {"capability-flows", value_count, AT(setup.flows), .flags = 0},
+    {"fair-queues", value_count, AT(setup.fair_queues), .flags = 0},
+    {"path-tags", value_flag, AT(setup.tags_paths), .flags = 0},
     {"engine", value_engine, AT(setup.engine), .flags = 0},
     {"workers", value_count, AT(setup.workers), .flags = 0},
     {"cpu", value_cpus, AT(setup.cpus), .flags = LIST},
@@ -102,6 +113,9 @@ bool box_config_read(struct box_config *config, const char *path, struct error *
                                             .engine = mac_best_engine(),
                                             .replay_rate = REPLAY_DEFAULT_RATE,
                                             .queue_packets = 65536,
+                                            .flows = FLOW_TABLE_USUAL,
+                                            .fair_queues = FAIR_USUAL_QUEUES,
+                                            .tags_paths = true,
                                             .workers = UINT64_MAX,
                                             .follows_links = true},
                                   .priority = true,
@@ -199,6 +213,9 @@ size_t box_setup_differences(const struct box_setup *a, const struct box_setup *
         {"history", !strcmp(a->history, b->history)},
         {"replay-rate", a->replay_rate == b->replay_rate},
         {"queue-packets", a->queue_packets == b->queue_packets},
+        {"capability-flows", a->flows == b->flows},
+        {"fair-queues", a->fair_queues == b->fair_queues},
+        {"path-tags", a->tags_paths == b->tags_paths},
         {"engine", a->engine == b->engine},
         {"workers", a->workers == b->workers},
         {"cpu", !memcmp(&a->cpus, &b->cpus, sizeof a->cpus)},

@@ -7,7 +7,7 @@
 #include "lib/daemon/site.h"
 
 enum {
-    BOX_SETUP_KEYS = 16,
+    BOX_SETUP_KEYS = 19,
 };
 
 /* What a reload cannot change. */
@@ -18,12 +18,13 @@ struct box_setup {
     struct endpoint metrics; /* port 0: none */
     const struct mac_engine *engine;
     uint64_t replay_rate, queue_packets, workers;
+    uint64_t flows, fair_queues;
     uint64_t mtu; /* 0: the interfaces' own */
     struct cpu_list {
         uint64_t numbers[MAX_QUEUES];
         size_t count;
     } cpus;
-    bool polls, follows_links;
+    bool polls, follows_links, tags_paths;
     struct as_hash followed; /* the sites whose policies are kept up to date */
 };
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "lib/base/clock.h"
@@ -46,6 +47,10 @@ bool crew_prepare(struct crew *crew, const struct box_setup *setup, struct regim
     crew->orders.polls = setup->polls;
     crew->history.fd = -1;
     crew->audit = audit_new();
+    struct as_hash seed;
+    random_fill(&seed, sizeof seed);
+    crew->gatehouse = gatehouse_new(setup->flows, crew->count > 1, &seed);
+    explicit_bzero(&seed, sizeof seed);
     crew->workers = must_allocate_aligned(crew->count * sizeof *crew->workers);
     if (!(crew->replay = replay_new(setup->replay_rate, (unsigned)crew->count, true, error)))
         return false;
@@ -56,6 +61,8 @@ bool crew_prepare(struct crew *crew, const struct box_setup *setup, struct regim
         worker->checker.replay = crew->replay;
         worker->checker.audit = crew->audit;
         mac_init(&worker->checker.mac, setup->engine);
+        worker->gate = (struct gate){crew->gatehouse, .is_inland = !setup->tags_paths};
+        worker->fair = fair_new((uint32_t)setup->fair_queues);
         schemes_open(&worker->checker.memories);
     }
     return true;
@@ -99,10 +106,12 @@ void crew_stop(struct crew *crew)
         pthread_join(crew->workers[i].thread, NULL);
     for (size_t i = 0; i < crew->count; i++) {
         mac_free(&crew->workers[i].checker.mac);
+        fair_free(crew->workers[i].fair);
         schemes_close(&crew->workers[i].checker.memories);
     }
     history_close(&crew->history);
     replay_free(crew->replay);
+    gatehouse_free(crew->gatehouse);
     free(crew->audit);
     free(crew->workers);
 }

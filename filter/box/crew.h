@@ -9,6 +9,7 @@ struct crew {
     struct orders orders;
     struct replay *replay;
     struct audit *audit;
+    struct gatehouse *gatehouse;
     struct history history;
     uint64_t earliest_ms; /* before this, every trailer is stale; 0 if there was a history */
     struct worker *workers;

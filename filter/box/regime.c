@@ -117,6 +117,8 @@ const char *regime_site_name(const struct regime *regime, size_t zone)
 bool regime_has_queue(const struct regime *regime, size_t zone, enum queue queue)
 {
     const struct policy *policy = regime->config.rules->zones[zone].site->policy;
+    if (queue >= QUEUE_REQUESTS)
+        return regime->config.rules->zones[zone].zone->services.granting;
     if (queue == QUEUE_DELAYED)
         return policy_has_spreaders(policy);
     return queue < policy->class_count || queue >= QUEUE_LEGACY;

@@ -24,7 +24,8 @@ static json_t *zone_status(const struct regime *regime, size_t zone)
             json_object_set_new(queues, policy_queue_name(rules->site->policy, i),
                                 json_pack("{sI sI sI sb}", "sent", number(&queue->sent),
                                           "bytes-sent", number(&queue->bytes_sent), "dropped",
-                                          number(&queue->dropped), "class", i < QUEUE_LEGACY));
+                                          number(&queue->dropped), "class",
+                                          i < QUEUE_LEGACY || i == QUEUE_GRANTED));
     }
     return json_pack("{ss sI sI so so sI so}", "mode", rules->monitor ? "monitor" : "enforce",
                      "rate", (json_int_t)rules->zone->rate, "bytes-in",

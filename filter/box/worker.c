@@ -27,6 +27,8 @@ struct turn {
     uint64_t now_ns;
     bool is_behind; /* a port or a queue may have more waiting */
     struct batch onward, dropped;
+    struct batch held; /* for the fair queues, which take a burst faster than one at a time */
+    struct fair_path paths[CHECK_BURST];
 };
 
 /* Each mbuf has its parcel in its private area. */
@@ -106,6 +108,21 @@ static void mark(struct rte_mbuf *mbuf, uint8_t dscp)
         packet_set_dscp(&packet, dscp);
 }
 
+static void hold_fairly(struct worker *worker, struct turn *turn)
+{
+    fair_prefetch(worker->fair, turn->paths, turn->held.count);
+    for (size_t i = 0; i < turn->held.count; i++) {
+        struct parcel *parcel = parcel_of(turn->held.mbufs[i]);
+        struct parcel *loser = scheduler_hold_fairly(worker->post.scheduler, worker->fair, parcel,
+                                                     &turn->paths[i], turn->now_ns);
+        if (loser) {
+            bump(&worker->post.zones[parcel->zone].queues[parcel->queue].dropped, 1);
+            put(&turn->dropped, (struct rte_mbuf *)loser - 1, FATE_FULL);
+        }
+    }
+    turn->held.count = 0;
+}
+
 AS_INLINE enum fate shape(struct worker *worker, struct rte_mbuf *mbuf, struct outcome outcome,
                           struct turn *turn)
 {
@@ -132,6 +149,11 @@ AS_INLINE enum fate shape(struct worker *worker, struct rte_mbuf *mbuf, struct o
         return put(&turn->onward, mbuf, FATE_SENT);
     }
     *parcel_of(mbuf) = (struct parcel){.size = size, .zone = outcome.zone, .queue = queue};
+    if (unlikely(queue >= QUEUE_REQUESTS)) {
+        turn->paths[turn->held.count] =
+            gate_path(&worker->gate, LINK_ETHERNET, frame_of(mbuf), outcome);
+        return put(&turn->held, mbuf, FATE_QUEUED);
+    }
     if (scheduler_hold(worker->post.scheduler, parcel_of(mbuf), turn->now_ns))
         return FATE_QUEUED;
     bump(&zone->queues[queue].dropped, 1);
@@ -168,6 +190,9 @@ static size_t take_from_outside(struct worker *worker, struct turn *turn)
         frames[i] = frame_of(mbufs[i]);
     uint64_t now_ms = clock_unix_ms();
     check_burst(&worker->checker, frames, count, now_ms, outcomes);
+    if (unlikely(worker->checker.rules->has_capabilities))
+        gate_burst(&worker->gate, &worker->checker, frames, count,
+                   (struct gate_times){now_ms, turn->now_ns / NS_PER_MS}, outcomes);
 
     size_t unprotected = 0;
     for (size_t i = 0; i < count; i++) {
@@ -182,6 +207,8 @@ static size_t take_from_outside(struct worker *worker, struct turn *turn)
             continue;
         fates[i] = send_on(worker, mbufs[i], outcome, turn);
     }
+    if (unlikely(turn->held.count))
+        hold_fairly(worker, turn);
     bump(&worker->counters.received, count);
     bump(&worker->counters.unprotected, unprotected);
     if (unlikely(worker->orders->sampler.is_on))

@@ -7,6 +7,7 @@
 
 #include "filter/box/sampler.h"
 #include "filter/core/deferral.h"
+#include "filter/core/gate.h"
 
 enum {
     CONTROL_QUEUE = 256,
@@ -34,6 +35,8 @@ struct worker {
     struct post post;
     struct checker checker;
     struct deferral deferral;
+    struct gate gate;
+    struct fair *fair;
 
     /* Control traffic, which goes first, and waits if the port has no room. */
     struct rte_mbuf *control[CONTROL_QUEUE];

@@ -3,13 +3,6 @@
 #include "filter/core/peering.h"
 #include "filter/core/steps.h"
 
-/* The choice is made before ThreadSanitizer has started, which it does not survive. */
-#if defined __x86_64__ && !defined __SANITIZE_THREAD__
-#define WITH_AVX2_TOO __attribute__((target_clones("arch=x86-64-v3", "default")))
-#else
-#define WITH_AVX2_TOO
-#endif
-
 enum {
     CACHE_LINE = 64,
     LOOK_AHEAD = 8, /* frames: about as many as the CPU can fetch at once */
@@ -62,18 +55,24 @@ AS_INLINE struct outcome outcome_of_plain(const struct rules *rules, const struc
                                           uint16_t prefix, enum note note)
 {
     if (prefix == ROUTE_NONE)
-        return (struct outcome){AS_UNPROTECTED, QUEUE_PASS, note, false, ROUTE_NONE, ROUTE_NONE};
+        return (struct outcome){AS_UNPROTECTED, QUEUE_PASS, note, .zone = ROUTE_NONE, ROUTE_NONE};
     const struct prefix_rules *found = &rules->prefixes[prefix];
-    return (struct outcome){
-        AS_LEGACY, queue_of_plain(found->site, packet, note), note, false, found->zone, prefix};
+    return (struct outcome){AS_LEGACY, queue_of_plain(found->site, packet, note), note,
+                            .zone = found->zone, prefix};
 }
 
-AS_INLINE struct outcome outcome_of_slow(const struct rules *rules, uint16_t prefix)
+/* For a protected frame with a trailer of another scheme. */
+AS_INLINE struct outcome outcome_of_other(const struct rules *rules, uint16_t prefix,
+                                          uint8_t scheme)
 {
     const struct prefix_rules *found = &rules->prefixes[prefix];
-    return (struct outcome){AS_OVERLOAD, found->site->queue_of_verdict[AS_OVERLOAD],
-                            NOTE_NONE,   true,
-                            found->zone, prefix};
+    enum as_verdict verdict = as_is_form(scheme) ? AS_LEGACY : AS_OVERLOAD;
+    return (struct outcome){verdict,
+                            found->site->queue_of_verdict[verdict],
+                            .is_slow = !as_is_form(scheme),
+                            .for_gate = as_is_form(scheme) && found->has_capabilities,
+                            .zone = found->zone,
+                            prefix};
 }
 
 /* as_mac_header_fill(), in two stores. */
@@ -132,8 +131,9 @@ AS_INLINE bool sort_frame(const struct rules *rules, enum link_type link, struct
     uint16_t prefix = rules_route(rules, &packet);
     const struct as_trailer *trailer = prefix == ROUTE_NONE ? NULL : packet_trailer(&packet);
     if (!trailer) {
-        *outcome = prefix != ROUTE_NONE && RARELY(packet_scheme(&packet))
-                       ? outcome_of_slow(rules, prefix)
+        uint8_t scheme = prefix == ROUTE_NONE ? AS_SCHEME_NONE : packet_scheme(&packet);
+        *outcome = RARELY(scheme)
+                       ? outcome_of_other(rules, prefix, scheme)
                        : outcome_of_plain(rules, &packet, prefix, peering_note(rules, &packet));
         return false;
     }

@@ -32,7 +32,9 @@ struct outcome {
     uint8_t note;    /* enum note */
     /* It has a trailer of a scheme that costs far more, and is `overload` unless the caller can
      * afford check_slowly(). */
-    bool is_slow;
+    bool is_slow : 1;
+    bool for_gate : 1;    /* it has the capability scheme's, and is `legacy` but for gate_burst() */
+    bool is_attested : 1; /* from there: its request had a valid annotation */
     uint16_t zone, prefix; /* ROUTE_NONE if unprotected */
 };
 

@@ -3,9 +3,10 @@
 #define FILTER_CORE_NOTE_H
 
 /* X(symbol, name) */
-#define SENDER_NOTES(X)                                             \
-    X(SPREADER, "spreader") /* it has reached too many addresses */ \
-    X(CHEAT, "cheat")       /* it sends more than its digests say */
+#define SENDER_NOTES(X)                                              \
+    X(SPREADER, "spreader") /* it has reached too many addresses */  \
+    X(CHEAT, "cheat")       /* it sends more than its digests say */ \
+    X(ATTESTED, "attested") /* its request for a capability has a valid annotation */
 #define CONTROL_NOTES(X) X(ARP, "arp") X(ND, "nd") X(LACP, "lacp") X(BFD, "bfd") X(BGP, "bgp")
 
 #define NOTE_SYMBOL(symbol, name) NOTE_##symbol,

@@ -67,6 +67,10 @@ static void compile_queues(struct site_rules *site, const struct policy *policy)
             policy->actions[verdict] == AS_ACTION_DROP ? QUEUE_DROP : site->unproven_queue;
     if (policy->actions[AS_OVERLOAD] != AS_ACTION_DROP) /* that is never the sender's doing */
         site->queue_of_verdict[AS_OVERLOAD] = QUEUE_LEGACY;
+    if (policy->actions[AS_ASKING] == AS_ACTION_CLASS)
+        site->queue_of_verdict[AS_ASKING] = QUEUE_REQUESTS;
+    if (policy->actions[AS_GRANTED] == AS_ACTION_CLASS)
+        site->queue_of_verdict[AS_GRANTED] = QUEUE_GRANTED;
     if (policy->actions[AS_VALID] != AS_ACTION_DROP)
         site->queue_of_verdict[AS_VALID] = QUEUE_LEGACY;
     if (policy->actions[AS_VALID] != AS_ACTION_CLASS)
@@ -110,8 +114,10 @@ static uint64_t salt_for(const struct policy *policy)
 static uint16_t add_prefix(struct rules *rules, const struct site_rules *site)
 {
     rules->prefixes = must_grow(rules->prefixes, rules->prefix_count, sizeof *rules->prefixes);
+    bool has_capabilities = rules->zones[rules->zone_count - 1].zone->services.granting;
+    rules->has_capabilities |= has_capabilities;
     rules->prefixes[rules->prefix_count] =
-        (struct prefix_rules){site, (uint16_t)(rules->zone_count - 1)};
+        (struct prefix_rules){site, (uint16_t)(rules->zone_count - 1), has_capabilities};
     return (uint16_t)rules->prefix_count++;
 }
 

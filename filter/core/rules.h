@@ -54,6 +54,7 @@ struct zone_rules {
 struct prefix_rules {
     const struct site_rules *site;
     uint16_t zone;
+    bool has_capabilities;
 };
 
 struct rules {
@@ -66,6 +67,7 @@ struct rules {
     size_t zone_count;
     struct site_rules *sites;
     size_t site_count;
+    bool has_capabilities; /* in any zone */
 };
 
 /* The policies must outlive the rules. NULL on failure. */

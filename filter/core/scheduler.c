@@ -10,13 +10,22 @@
 enum {
     FIRST_RESERVED = QUEUE_LEGACY,
     RESERVED_COUNT = QUEUE_DELAYED - FIRST_RESERVED,
-    IN_A_HURRY = (1 << QUEUE_DELAYED) - 1, /* the queues, a bit each */
-    ZONES_PER_RELEASE = 64,                /* bounds the time that one call takes */
+    /* These are sets of queues, a bit each. */
+    CLASSES = (1 << QUEUE_LEGACY) - 1,
+    FIFOS = (1 << QUEUE_REQUESTS) - 1,
+    IN_A_HURRY = ((1 << QUEUE_DELAYED) - 1) | 1 << QUEUE_GRANTED,
+    ZONES_PER_RELEASE = 64, /* bounds the time that one call takes */
 
     /* Unused rate is saved up for this long, to make up for a worker that was kept waiting. */
     SAVED_NS = 5000000,
     LEAST_PAYMENT_NS = 20000, /* so that workers seldom meet at a clock */
     HEAD_START_NS = 2000000,  /* of each class over the next, where there are several workers */
+
+    /* A request may wait until its sender would try again, since a round of many queues is long. */
+    REQUEST_NS = 1000000000,
+    REQUEST_QUANTUM = 256,
+    REQUESTS_IN_A_QUEUE = 32,
+    GRANTED_QUANTUM = 1536,
 };
 
 static const double neighbour_share = 0.01;
@@ -26,7 +35,7 @@ static const double neighbour_share = 0.01;
 struct links {
     uint64_t head_start_ns;
     struct link {
-        _Alignas(64) _Atomic uint64_t whole, reserved[RESERVED_COUNT];
+        _Alignas(64) _Atomic uint64_t whole, reserved[RESERVED_COUNT], requests;
     } zones[];
 };
 
@@ -45,11 +54,12 @@ struct fifo {
 
 struct shaper {
     struct purse whole;
-    uint32_t waiting; /* the queues that hold something, a bit each */
-    uint32_t class_count;
+    uint32_t waiting;            /* the queues that hold something, a bit each */
+    uint32_t class_count, ranks; /* the second counts the granted queue too */
     uint64_t byte_limit, delay_ns, hold_ns;
-    struct purse reserved[RESERVED_COUNT];
-    struct fifo queues[QUEUE_COUNT];
+    struct purse reserved[RESERVED_COUNT], request_share;
+    struct fifo queues[QUEUE_REQUESTS];
+    struct fair_tree trees[QUEUE_COUNT - QUEUE_REQUESTS];
     STAILQ_ENTRY(shaper) turn;
 };
 
@@ -57,6 +67,7 @@ struct scheduler {
     struct shaper *shapers;
     STAILQ_HEAD(, shaper) backlogged; /* the shapers with something waiting, in turn */
     struct fifo orphans;
+    struct fair *fair;
     uint32_t backlogged_count, held, capacity;
     uint64_t head_start_ns;
 };
@@ -76,6 +87,11 @@ static struct purse purse_for(double bits_per_second, _Atomic uint64_t *clock)
     return (struct purse){0, 8 * (double)NS_PER_SECOND / bits_per_second, 0, clock};
 }
 
+static struct fair_tree *tree_of(struct shaper *shaper, int queue)
+{
+    return &shaper->trees[queue - QUEUE_REQUESTS];
+}
+
 static void init_shaper(struct shaper *shaper, const struct zone_rules *rules, struct link *link)
 {
     const struct zone *zone = rules->zone;
@@ -85,7 +101,13 @@ static void init_shaper(struct shaper *shaper, const struct zone_rules *rules, s
     shaper->whole = purse_for((double)zone->rate, &link->whole);
     for (int i = 0; i < RESERVED_COUNT; i++)
         shaper->reserved[i] = purse_for((double)zone->rate * shares[i], &link->reserved[i]);
+    shaper->request_share =
+        purse_for((double)zone->rate * rules->site->policy->grants.request_share, &link->requests);
+    *tree_of(shaper, QUEUE_REQUESTS) =
+        (struct fair_tree){.quantum = REQUEST_QUANTUM, REQUESTS_IN_A_QUEUE};
+    *tree_of(shaper, QUEUE_GRANTED) = (struct fair_tree){.quantum = GRANTED_QUANTUM, UINT32_MAX};
     shaper->class_count = (uint32_t)rules->site->policy->class_count;
+    shaper->ranks = shaper->class_count + (zone->services.granting != AS_GRANTS_NONE);
     shaper->delay_ns = zone->delay_ms * NS_PER_MS;
     shaper->hold_ns = rules->site->policy->spreaders.delay_ms * NS_PER_MS;
     /* Half the delay, so that a queue served at the full rate loses nothing that it admitted. */
@@ -142,11 +164,11 @@ static inline void spend(struct purse *purse, uint32_t size)
     purse->credit_ns -= size * purse->ns_per_byte;
 }
 
-/* `rank` is a queue, or -1 for a share. */
-static inline bool pay(const struct scheduler *scheduler, struct shaper *shaper, int rank,
+/* `queue` is -1 for a share. */
+static inline bool pay(const struct scheduler *scheduler, struct shaper *shaper, int queue,
                        uint32_t size, uint64_t now_ns)
 {
-    int classes_below = (int)shaper->class_count - rank;
+    int classes_below = queue < QUEUE_LEGACY ? (int)shaper->ranks - queue : queue == QUEUE_GRANTED;
     if (!can_afford(&shaper->whole, size, now_ns,
                     classes_below > 0 ? (uint64_t)classes_below * scheduler->head_start_ns : 0))
         return false;
@@ -154,12 +176,23 @@ static inline bool pay(const struct scheduler *scheduler, struct shaper *shaper,
     return true;
 }
 
+static bool pay_from(const struct scheduler *scheduler, struct shaper *shaper, struct purse *share,
+                     uint32_t size, uint64_t now_ns)
+{
+    if (!can_afford(share, size, now_ns, 0) || !pay(scheduler, shaper, -1, size, now_ns))
+        return false;
+    spend(share, size);
+    return true;
+}
+
 bool scheduler_passes(struct scheduler *scheduler, uint16_t zone, enum queue queue, uint32_t size,
                       uint64_t now_ns)
 {
     struct shaper *shaper = &scheduler->shapers[zone];
-    return !(shaper->waiting & IN_A_HURRY) && queue != QUEUE_DELAYED &&
-           pay(scheduler, shaper, queue, size, now_ns);
+    if (queue < QUEUE_DELAYED || queue == QUEUE_GRANTED)
+        return !(shaper->waiting & IN_A_HURRY) && pay(scheduler, shaper, queue, size, now_ns);
+    return queue == QUEUE_REQUESTS && !(shaper->waiting & (IN_A_HURRY | 1 << QUEUE_REQUESTS)) &&
+           pay_from(scheduler, shaper, &shaper->request_share, size, now_ns);
 }
 
 static void append(struct fifo *fifo, struct fifo more)
@@ -170,9 +203,14 @@ static void append(struct fifo *fifo, struct fifo more)
     fifo->count += more.count;
 }
 
-static void enqueue(struct scheduler *scheduler, struct shaper *shaper, int queue, struct fifo more)
+static void append_one(struct fifo *fifo, struct parcel *parcel)
 {
-    append(&shaper->queues[queue], more);
+    parcel->next = NULL;
+    append(fifo, (struct fifo){parcel, parcel, parcel->size, 1});
+}
+
+static void note_waiting(struct scheduler *scheduler, struct shaper *shaper, int queue)
+{
     if (!shaper->waiting) {
         STAILQ_INSERT_TAIL(&scheduler->backlogged, shaper, turn);
         scheduler->backlogged_count++;
@@ -188,11 +226,45 @@ bool scheduler_hold(struct scheduler *scheduler, struct parcel *parcel, uint64_t
     const struct fifo *fifo = &shaper->queues[parcel->queue];
     if (fifo->bytes > shaper->byte_limit || fifo->count >= scheduler->capacity - scheduler->held)
         return false;
-    parcel->next = NULL;
     parcel->arrived_ns = now_ns;
-    enqueue(scheduler, shaper, parcel->queue, (struct fifo){parcel, parcel, parcel->size, 1});
+    append_one(&shaper->queues[parcel->queue], parcel);
+    note_waiting(scheduler, shaper, parcel->queue);
     scheduler->held++;
     return true;
+}
+
+struct parcel *scheduler_hold_fairly(struct scheduler *scheduler, struct fair *fair,
+                                     struct parcel *parcel, const struct fair_path *path,
+                                     uint64_t now_ns)
+{
+    struct shaper *shaper = &scheduler->shapers[parcel->zone];
+    struct fair_tree *tree = tree_of(shaper, parcel->queue);
+    /* A FIFO's limits; but it is whoever has the most waiting that loses. */
+    bool is_full = tree->count >= scheduler->capacity - scheduler->held ||
+                   (parcel->queue == QUEUE_GRANTED && tree->bytes > shaper->byte_limit);
+    parcel->arrived_ns = now_ns;
+    scheduler->fair = fair;
+    if (!fair_push(fair, tree, parcel, path))
+        return parcel;
+    if (is_full)
+        return fair_pop(fair, tree, fair_heaviest(fair, tree), false);
+    note_waiting(scheduler, shaper, parcel->queue);
+    scheduler->held++;
+    return NULL;
+}
+
+static void inherit_trees(struct scheduler *scheduler, struct shaper *from, uint16_t zone)
+{
+    for (int queue = QUEUE_REQUESTS; queue < QUEUE_COUNT; queue++) {
+        struct fair_tree *tree = tree_of(from, queue);
+        while (zone == ROUTE_NONE && tree->count)
+            append_one(&scheduler->orphans, fair_pop(scheduler->fair, tree,
+                                                     fair_heaviest(scheduler->fair, tree), false));
+        if (tree->count) {
+            *tree_of(&scheduler->shapers[zone], queue) = *tree;
+            note_waiting(scheduler, &scheduler->shapers[zone], queue);
+        }
+    }
 }
 
 /* Whole queues move, so this takes no longer under a flood. A class that is gone becomes legacy. */
@@ -200,10 +272,12 @@ void scheduler_inherit(struct scheduler *scheduler, struct scheduler *old, const
 {
     scheduler->held = old->held;
     scheduler->orphans = old->orphans;
-    const struct shaper *from;
+    scheduler->fair = old->fair;
+    struct shaper *from;
     STAILQ_FOREACH (from, &old->backlogged, turn) {
         uint16_t zone = zones[from - old->shapers];
-        for (uint32_t waiting = from->waiting; waiting; waiting &= waiting - 1) {
+        inherit_trees(scheduler, from, zone);
+        for (uint32_t waiting = from->waiting & FIFOS; waiting; waiting &= waiting - 1) {
             int queue = __builtin_ctz(waiting);
             if (zone == ROUTE_NONE) {
                 append(&scheduler->orphans, from->queues[queue]);
@@ -211,7 +285,8 @@ void scheduler_inherit(struct scheduler *scheduler, struct scheduler *old, const
             }
             struct shaper *to = &scheduler->shapers[zone];
             bool is_gone = queue >= (int)to->class_count && queue < QUEUE_LEGACY;
-            enqueue(scheduler, to, is_gone ? QUEUE_LEGACY : queue, from->queues[queue]);
+            append(&to->queues[is_gone ? QUEUE_LEGACY : queue], from->queues[queue]);
+            note_waiting(scheduler, to, is_gone ? QUEUE_LEGACY : queue);
         }
     }
 }
@@ -238,40 +313,66 @@ static struct parcel *pop(struct scheduler *scheduler, struct shaper *shaper, in
     return parcel;
 }
 
-/* Pays for the next packet, and returns its queue; or -1 if none is due. */
-static int choose(const struct scheduler *scheduler, struct shaper *shaper, uint64_t now_ns)
+/* The parcel whose turn it is, if it has expired or can be paid for. */
+static struct parcel *serve_tree(struct scheduler *scheduler, struct shaper *shaper, int queue,
+                                 uint64_t now_ns)
 {
+    struct fair_tree *tree = tree_of(shaper, queue);
+    uint32_t place = fair_next(scheduler->fair, tree);
+    const struct parcel *next = fair_peek(scheduler->fair, place);
+    bool is_request = queue == QUEUE_REQUESTS;
+    bool expired = now_ns - next->arrived_ns > (is_request ? REQUEST_NS : shaper->delay_ns);
+    if (!expired &&
+        !(is_request ? pay_from(scheduler, shaper, &shaper->request_share, next->size, now_ns)
+                     : pay(scheduler, shaper, queue, next->size, now_ns)))
+        return NULL;
+    struct parcel *parcel = fair_pop(scheduler->fair, tree, place, !expired);
+    parcel->zone = (uint16_t)(shaper - scheduler->shapers);
+    parcel->expired = expired;
+    if (tree->count == 0)
+        shaper->waiting &= ~(1U << queue);
+    return parcel;
+}
+
+/* Pays for the next parcel. NULL if none is due. */
+static struct parcel *serve(struct scheduler *scheduler, struct shaper *shaper, uint64_t now_ns)
+{
+    struct parcel *request = shaper->waiting >> QUEUE_REQUESTS & 1
+                                 ? serve_tree(scheduler, shaper, QUEUE_REQUESTS, now_ns)
+                                 : NULL;
+    if (request || !(shaper->waiting & ~(1U << QUEUE_REQUESTS)))
+        return request;
     for (int queue = FIRST_RESERVED + RESERVED_COUNT - 1; queue >= FIRST_RESERVED; queue--) {
         struct purse *share = &shaper->reserved[queue - FIRST_RESERVED];
         const struct parcel *head = shaper->queues[queue].head;
-        if (head && share->clock && can_afford(share, head->size, now_ns, 0)) {
-            if (!pay(scheduler, shaper, -1, head->size, now_ns))
-                return -1;
-            spend(share, head->size);
-            return queue;
-        }
+        if (head && share->clock && can_afford(share, head->size, now_ns, 0))
+            return pay_from(scheduler, shaper, share, head->size, now_ns)
+                       ? pop(scheduler, shaper, queue, false)
+                       : NULL;
     }
+    if (shaper->waiting >> QUEUE_GRANTED & 1 && !(shaper->waiting & CLASSES))
+        return serve_tree(scheduler, shaper, QUEUE_GRANTED, now_ns);
     int queue = __builtin_ctz(shaper->waiting);
     const struct parcel *head = shaper->queues[queue].head;
     if (queue == QUEUE_DELAYED && now_ns - head->arrived_ns < shaper->hold_ns)
-        return -1;
-    return pay(scheduler, shaper, queue, head->size, now_ns) ? queue : -1;
+        return NULL;
+    return pay(scheduler, shaper, queue, head->size, now_ns) ? pop(scheduler, shaper, queue, false)
+                                                             : NULL;
 }
 
 static size_t release_from(struct scheduler *scheduler, struct shaper *shaper, uint64_t now_ns,
                            struct parcel **parcels, size_t limit)
 {
     size_t count = 0;
-    for (uint32_t waiting = shaper->waiting; waiting; waiting &= waiting - 1) {
+    for (uint32_t waiting = shaper->waiting & FIFOS; waiting; waiting &= waiting - 1) {
         int queue = __builtin_ctz(waiting);
         const struct fifo *fifo = &shaper->queues[queue];
         uint64_t longest_ns = shaper->delay_ns + (queue == QUEUE_DELAYED ? shaper->hold_ns : 0);
         while (count < limit && fifo->head && now_ns - fifo->head->arrived_ns > longest_ns)
             parcels[count++] = pop(scheduler, shaper, queue, true);
     }
-    for (int queue;
-         count < limit && shaper->waiting && (queue = choose(scheduler, shaper, now_ns)) >= 0;)
-        parcels[count++] = pop(scheduler, shaper, queue, false);
+    while (count < limit && shaper->waiting && (parcels[count] = serve(scheduler, shaper, now_ns)))
+        count++;
     return count;
 }
 

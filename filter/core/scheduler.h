@@ -1,22 +1,14 @@
 /* Shapes each zone to its rate, and decides who waits. The legacy, verifier and neighbour queues
- * are first served up to their shares; after that the order is strict priority.
+ * are first served up to their shares; after that the order is strict priority. Requests for
+ * capabilities have a share too, and never get more.
  *
  * Each worker has a scheduler with queues of its own, and they all pay one clock for each zone. A
  * higher class may run that clock further ahead, so priority holds between workers too. */
 #ifndef FILTER_CORE_SCHEDULER_H
 #define FILTER_CORE_SCHEDULER_H
 
+#include "filter/core/fair.h"
 #include "filter/core/rules.h"
-
-/* The caller keeps one of these with each packet, so the scheduler allocates nothing. */
-struct parcel {
-    struct parcel *next;
-    uint64_t arrived_ns;
-    uint32_t size;
-    uint16_t zone; /* on release ROUTE_NONE, if its zone has gone from the rules meanwhile */
-    uint8_t queue; /* below QUEUE_COUNT */
-    bool expired;  /* set on release: it waited past the zone's delay, and must be dropped */
-};
 
 struct links; /* what the workers share */
 struct scheduler;
@@ -39,6 +31,13 @@ bool scheduler_passes(struct scheduler *scheduler, uint16_t zone, enum queue que
 
 /* For one that may not. False if there is no room; else it comes back from scheduler_release(). */
 bool scheduler_hold(struct scheduler *scheduler, struct parcel *parcel, uint64_t now_ns);
+
+/* The same for QUEUE_REQUESTS and QUEUE_GRANTED. Returns NULL, or a parcel to drop for lack of
+ * room: this one, or another of its queue. `fair` is the same at each call, also for a scheduler
+ * that inherits from this one. */
+struct parcel *scheduler_hold_fairly(struct scheduler *scheduler, struct fair *fair,
+                                     struct parcel *parcel, const struct fair_path *path,
+                                     uint64_t now_ns);
 
 /* Hands back at most `limit` parcels that are due or expired, and returns how many. */
 size_t scheduler_release(struct scheduler *scheduler, uint64_t now_ns, struct parcel **parcels,

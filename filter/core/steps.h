@@ -9,6 +9,13 @@
 
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
 
+/* The choice is made before ThreadSanitizer has started, which it does not survive. */
+#if defined __x86_64__ && !defined __SANITIZE_THREAD__
+#define WITH_AVX2_TOO __attribute__((target_clones("arch=x86-64-v3", "default")))
+#else
+#define WITH_AVX2_TOO
+#endif
+
 /* The clock, in the forms that a packet is compared with. */
 struct window {
     uint64_t first_ms;

@@ -17,6 +17,20 @@ struct mac_block {
     _Alignas(MAC_BLOCK) uint8_t bytes[MAC_BLOCK];
 };
 
+/* As two words in the CPU's own order, and in one store, which a later load can be served from. */
+AS_INLINE void mac_block_set(struct mac_block *block, uint64_t first, uint64_t second)
+{
+    uint64_t __attribute__((vector_size(MAC_BLOCK))) words = {first, second};
+    __builtin_memcpy(block, &words, sizeof words);
+}
+
+AS_INLINE uint64_t mac_block_word(const struct mac_block *block, size_t which)
+{
+    uint64_t word;
+    __builtin_memcpy(&word, block->bytes + which * sizeof word, sizeof word);
+    return word;
+}
+
 /* An AES-128 key. The first round key is the key itself; the others are set only where the CPU has
  * AES instructions. */
 struct mac_key {

@@ -24,7 +24,8 @@ enum {
 };
 
 struct installed {
-    int fd;        /* of the XDP program; -1 if the interface has none */
+    int fd; /* of the XDP program; -1 if the interface has none */
+    uint32_t id;
     uint32_t mode; /* XDP_FLAGS_... */
     uint32_t map_ids[MAX_MAPS];
 };
@@ -41,7 +42,7 @@ static bool look(int interface, struct installed *found, struct error *error)
     *found = (struct installed){.fd = -1};
     if (bpf_xdp_query(interface, 0, &query) < 0)
         return fail_errno(error, "cannot ask for its XDP program");
-    uint32_t id = query.drv_prog_id ? query.drv_prog_id : query.skb_prog_id;
+    uint32_t id = found->id = query.drv_prog_id ? query.drv_prog_id : query.skb_prog_id;
     if (!id)
         return true;
     found->mode = query.drv_prog_id ? XDP_FLAGS_DRV_MODE : XDP_FLAGS_SKB_MODE;
@@ -122,12 +123,31 @@ static bool covers(int wider, int narrower)
     return true;
 }
 
+static bool has_clients(const struct policy *policy)
+{
+    for (size_t i = 0; i < policy->zone_count; i++)
+        if (policy->zones[i].services.granting == AS_GRANTS_AS_CLIENT)
+            return true;
+    return false;
+}
+
+/* Without capabilities, their maps need take no memory. */
+static bool tailor(struct strip_bpf *bpf, const struct policy *policy)
+{
+    bpf->rodata->has_clients = has_clients(policy);
+    return policy_has_capabilities(policy) ||
+           (bpf_map__set_max_entries(bpf->maps.usages, 1) == 0 &&
+            bpf_map__set_max_entries(bpf->maps.contacts, 1) == 0 &&
+            bpf_map__set_max_entries(bpf->maps.petitions, (uint32_t)getpagesize()) == 0);
+}
+
 /* The new programs count in the old ones' map. */
-static struct strip_bpf *load(const struct installed *old)
+static struct strip_bpf *load(const struct installed *old, const struct policy *policy)
 {
     struct strip_bpf *bpf = strip_bpf__open();
     int tallies = open_map(old, "tallies");
-    bool ok = bpf && (tallies < 0 || bpf_map__reuse_fd(bpf->maps.tallies, tallies) == 0) &&
+    bool ok = bpf && tailor(bpf, policy) &&
+              (tallies < 0 || bpf_map__reuse_fd(bpf->maps.tallies, tallies) == 0) &&
               strip_bpf__load(bpf) == 0;
     int cause = errno;
     if (tallies >= 0)
@@ -204,7 +224,7 @@ bool stripper_install(int interface, const struct policy *policy, bool force, st
     struct installed old;
     if (!look(interface, &old, error))
         return false;
-    struct strip_bpf *bpf = load(&old);
+    struct strip_bpf *bpf = load(&old, policy);
     /* Strip first: nothing may be confirmed before it is true. */
     bool ok =
         bpf ? hooks_fill_prefixes(bpf->maps.prefixes, policy, error) &&
@@ -240,6 +260,31 @@ bool stripper_read(int interface, struct stripper_status *status, struct error *
     }
     free(tallies);
     return ok;
+}
+
+int stripper_open_petitions(int interface, uint32_t *id, struct error *error)
+{
+    struct installed found;
+    if (!find(interface, &found, error))
+        return -1;
+    int fd = open_map(&found, "petitions");
+    struct bpf_map_info info = {0};
+    *id = found.id;
+    close(found.fd);
+    if (fd >= 0 && bpf_obj_get_info_by_fd(fd, &info, &(uint32_t){sizeof info}) == 0 &&
+        info.max_entries > (uint32_t)getpagesize())
+        return fd;
+    if (fd >= 0)
+        close(fd);
+    error_set(error, "its stripper knows of no capabilities; install it again, with this policy");
+    return -1;
+}
+
+bool stripper_is(int interface, uint32_t id)
+{
+    LIBBPF_OPTS(bpf_xdp_query_opts, query);
+    return bpf_xdp_query(interface, 0, &query) == 0 &&
+           (query.drv_prog_id == id || query.skb_prog_id == id);
 }
 
 bool stripper_drain(int interface, struct error *error)

@@ -19,6 +19,10 @@ bool stripper_install(int interface, const struct policy *policy, bool force, st
 bool stripper_read(int interface, struct stripper_status *status, struct error *error);
 /* Whether agents may still go by what the stripper did at this time of a tally's. */
 bool stripper_is_recent(uint64_t time_ns);
+/* The ring of struct as_petition, or -1. `id` gets the program's, for stripper_is(), which needs no
+ * privilege. */
+int stripper_open_petitions(int interface, uint32_t *id, struct error *error);
+bool stripper_is(int interface, uint32_t id);
 bool stripper_drain(int interface, struct error *error);
 bool stripper_remove(int interface, struct error *error);
 

@@ -1,11 +1,14 @@
 /* The stripper. An XDP program takes trailers off before GRO can merge packets, and a tc program
  * tells agents so on the SYN-ACK. */
+#include "filter/stripper/petitions.bpf.h"
 #include "filter/stripper/state.h"
 #include "lib/bpf/packet.bpf.h"
 
 enum {
     MAX_VLAN_TAGS = 2,
 };
+
+const volatile bool has_clients; /* in any zone */
 
 struct handshake {
     struct as_address client;
@@ -83,30 +86,30 @@ AS_INLINE bool read_ip_from_xdp(struct xdp_md *xdp, struct ip_header *ip)
 struct trailer {
     uint32_t size; /* 0 if the packet is not annotated */
     uint32_t sum;  /* its part of the checksum */
+    uint8_t scheme;
 };
 
-/* With a constant size, which the kernel's verifier needs. */
-AS_INLINE struct trailer sum_trailer(struct xdp_md *xdp, const struct ip_header *ip, uint32_t size)
+/* With a constant scheme, and so a constant size, which the kernel's verifier needs. */
+AS_INLINE struct trailer sum_trailer(struct xdp_md *xdp, const struct ip_header *ip, uint8_t scheme)
 {
     uint8_t bytes[AS_MAX_TRAILER];
-    uint32_t at = ip->transport_size - size;
+    uint32_t size = as_trailer_size(scheme), at = ip->transport_size - size;
     if (load(xdp, ip->transport_at + at, bytes, size))
         return (struct trailer){0};
-    return (struct trailer){size, as_checksum_sum(bytes, size, at)};
+    return (struct trailer){size, as_checksum_sum(bytes, size, at), scheme};
 }
-
-#define SUM_IF_OF_SCHEME(symbol, number, name, credential, proof)       \
-    if (as_tail_is_of(number, &tail, ip->transport_size - header_size)) \
-        return sum_trailer(xdp, ip, as_trailer_size(number));
 
 AS_INLINE struct trailer find_trailer(struct xdp_md *xdp, const struct ip_header *ip,
                                       uint32_t header_size)
 {
     struct as_tail tail;
-    if (ip->simple && ip->transport_size >= header_size + sizeof tail &&
-        !load(xdp, ip->transport_at + ip->transport_size - sizeof tail, &tail, sizeof tail)) {
-        AS_SCHEMES(SUM_IF_OF_SCHEME)
-    }
+    if (!ip->simple || ip->transport_size < header_size + sizeof tail ||
+        load(xdp, ip->transport_at + ip->transport_size - sizeof tail, &tail, sizeof tail))
+        return (struct trailer){0};
+#pragma unroll
+    for (int scheme = 1; scheme <= AS_FORM_ANNOTATED; scheme++)
+        if (as_tail_is_of(scheme, &tail, ip->transport_size - header_size))
+            return sum_trailer(xdp, ip, scheme);
     return (struct trailer){0};
 }
 
@@ -116,6 +119,8 @@ AS_INLINE int cut(struct xdp_md *xdp, struct ip_header *ip, struct trailer trail
                   uint32_t header_size)
 {
     uint32_t size = ip->transport_size - trailer.size;
+    if (as_is_form(trailer.scheme))
+        report(xdp, ip, trailer.scheme != AS_FORM_SHORT);
     if (ip->is_ipv4) {
         as_put16(&ip->ipv4.length, sizeof ip->ipv4 + size);
         as_checksum_update(&ip->ipv4.checksum, trailer.size, 0);
@@ -292,17 +297,43 @@ AS_INLINE bool add_confirmation(struct __sk_buff *skb, struct ip_header *ip, str
            !add_to_checksum(skb, ip, sum, 0) && !add_to_checksum(skb, ip, ADDED, BPF_F_PSEUDO_HDR);
 }
 
+/* Whether a client is sending it. Those whom it contacts may ask it for capabilities. */
+AS_INLINE bool is_from_client(const struct ip_header *ip, bool is_opening)
+{
+    const struct as_services *services = has_clients ? services_at(&ip->source) : NULL;
+    if (!services || services->granting != AS_GRANTS_AS_CLIENT)
+        return false;
+    note_contact(&ip->destination, is_opening);
+    return true;
+}
+
+/* A client's SYN is confirmed unasked, so that the far end can annotate the other direction. It may
+ * come by twice, through an agent. */
+AS_INLINE bool needs_confirmation(struct __sk_buff *skb, const struct ip_header *ip,
+                                  const struct as_tcp *tcp)
+{
+    struct as_mark first;
+    bool is_syn = (tcp->flags & (AS_TCP_SYN | AS_TCP_ACK)) == AS_TCP_SYN;
+    if (is_from_client(ip, is_syn) && is_syn)
+        return !is_draining() &&
+               !bpf_skb_load_bytes(skb, ip->transport_at + sizeof *tcp, &first, sizeof first) &&
+               !as_is_mark(&first, sizeof(struct as_confirmation));
+    struct handshake key = {ip->destination, tcp->destination, tcp->source,
+                            as_get32(&tcp->acknowledged)};
+    return is_syn_ack(tcp) && bpf_map_lookup_elem(&handshakes, &key);
+}
+
 SEC("tc")
 int assayer_confirm(struct __sk_buff *skb)
 {
     struct ip_header ip;
     struct as_tcp tcp;
-    if (!read_ip_from_skb(skb, &ip) || ip.protocol != AS_TCP ||
-        bpf_skb_load_bytes(skb, ip.transport_at, &tcp, sizeof tcp) || !is_syn_ack(&tcp))
+    if (!read_ip_from_skb(skb, &ip))
         return TC_ACT_UNSPEC;
-    struct handshake key = {ip.destination, tcp.destination, tcp.source,
-                            as_get32(&tcp.acknowledged)};
-    if (!bpf_map_lookup_elem(&handshakes, &key) || as_tcp_header_size(&tcp) != ip.transport_size)
+    if (ip.protocol == AS_UDP)
+        is_from_client(&ip, true);
+    if (ip.protocol != AS_TCP || bpf_skb_load_bytes(skb, ip.transport_at, &tcp, sizeof tcp) ||
+        !needs_confirmation(skb, &ip, &tcp) || as_tcp_header_size(&tcp) != ip.transport_size)
         return TC_ACT_UNSPEC;
     uint64_t options_size = ip.transport_size - sizeof tcp;
     __asm__ volatile("" : "+r"(options_size)); /* so that the verifier sees this register checked */

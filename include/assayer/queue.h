@@ -11,6 +11,8 @@ enum queue {
     QUEUE_VERIFIER,   /* to the site's verifiers and CA, without which nobody gets a token */
     QUEUE_NEIGHBOURS, /* IPv6 neighbour discovery, without which the link goes dark */
     QUEUE_DELAYED,    /* held back on purpose, to slow a worm */
+    QUEUE_REQUESTS,   /* for capabilities */
+    QUEUE_GRANTED,    /* with one; served after the classes, and before the legacy queue */
     QUEUE_COUNT,
 
     QUEUE_PASS = QUEUE_COUNT, /* forwarded at once */
@@ -24,6 +26,8 @@ AS_INLINE const char *as_queue_name(enum queue queue)
                                         [QUEUE_VERIFIER] = "verifier",
                                         [QUEUE_NEIGHBOURS] = "neighbours",
                                         [QUEUE_DELAYED] = "delayed",
+                                        [QUEUE_REQUESTS] = "requests",
+                                        [QUEUE_GRANTED] = "granted",
                                         [QUEUE_PASS] = "pass",
                                         [QUEUE_DROP] = "drop"};
     return names[queue];

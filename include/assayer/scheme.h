@@ -37,7 +37,6 @@ enum as_scheme {
 };
 
 enum {
-    AS_KNOWN_SCHEMES = (1 << AS_SCHEME_COUNT) - 2, /* a bit for each; their numbers have no gap */
     AS_MAX_CREDENTIAL = sizeof(struct as_signature),
     AS_MAX_PROOF = sizeof(struct as_signed_proof),
     AS_HEADER_SIZE = 32, /* what a proof covers is a header of this size, and a payload */

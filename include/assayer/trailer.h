@@ -69,7 +69,19 @@ struct as_signed_trailer {
     struct as_tail tail;
 };
 
+/* The capability scheme has no token, and three forms of trailer, each with a number of its own.
+ * They are in <assayer/capability.h>. */
 enum {
+    AS_FORM_LONG = 3,
+    AS_FORM_SHORT,
+    AS_FORM_ANNOTATED,
+    AS_LONG_SIZE = 60,
+    AS_SHORT_SIZE = 16,
+};
+
+enum {
+    /* A bit for each number that a tail's `scheme` may have. */
+    AS_KNOWN_SCHEMES = (2 << AS_FORM_ANNOTATED) - 2,
     AS_MAX_TRAILER = sizeof(struct as_claim) + AS_MAX_PROOF + sizeof(struct as_tail),
 };
 
@@ -99,10 +111,16 @@ AS_ASSERT_OFFSET(struct as_trailer, tag, 27);
 AS_ASSERT_OFFSET(struct as_trailer, tail, 35);
 AS_ASSERT_OFFSET(struct as_trailer, tail.length, 42);
 
-/* For a scheme that is known. */
+/* 0 for a scheme that is not known. */
 AS_INLINE uint32_t as_trailer_size(uint8_t scheme)
 {
-    return sizeof(struct as_claim) + as_proof_size(scheme) + sizeof(struct as_tail);
+    if (as_proof_size(scheme))
+        return sizeof(struct as_claim) + as_proof_size(scheme) + sizeof(struct as_tail);
+    if (scheme == AS_FORM_SHORT)
+        return AS_SHORT_SIZE;
+    if (scheme == AS_FORM_ANNOTATED)
+        return sizeof(struct as_trailer) + AS_LONG_SIZE;
+    return scheme == AS_FORM_LONG ? AS_LONG_SIZE : 0;
 }
 
 /* What a packet counts for in a digest. No proof covers the headers, so their size is taken to be
@@ -132,8 +150,9 @@ AS_INLINE bool as_tail_is_of(uint8_t scheme, const struct as_tail *tail, uint32_
 /* The scheme in which it is annotated, or AS_SCHEME_NONE. */
 AS_INLINE uint8_t as_tail_scheme(const struct as_tail *tail, uint32_t size)
 {
-    return as_proof_size(tail->scheme) && as_tail_is_of(tail->scheme, tail, size) ? tail->scheme
-                                                                                  : AS_SCHEME_NONE;
+    return tail->scheme <= AS_FORM_ANNOTATED && as_tail_is_of(tail->scheme, tail, size)
+               ? tail->scheme
+               : AS_SCHEME_NONE;
 }
 
 /* These three are for the symmetric scheme. */

@@ -12,17 +12,21 @@ enum as_action {
 };
 
 /* X(symbol, name, default action). A fault that an honest sender can have is never a drop. */
-#define AS_VERDICTS(X)                    \
-    X(UNPROTECTED, "unprotected", PASS)   \
-    X(LEGACY, "legacy", LEGACY)           \
-    X(UNKNOWN_KEY, "unknown-key", LEGACY) \
-    X(EXPIRED, "expired", LEGACY)         \
-    X(STALE, "stale", LEGACY)             \
-    X(FORGED, "forged", DROP)             \
-    X(REVOKED, "revoked", DROP)           \
-    X(OVERLOAD, "overload", LEGACY)       \
-    X(REPLAYED, "replayed", DROP)         \
-    X(VALID, "valid", CLASS)
+#define AS_VERDICTS(X)                          \
+    X(UNPROTECTED, "unprotected", PASS)         \
+    X(LEGACY, "legacy", LEGACY)                 \
+    X(UNKNOWN_KEY, "unknown-key", LEGACY)       \
+    X(EXPIRED, "expired", LEGACY)               \
+    X(STALE, "stale", LEGACY)                   \
+    X(FORGED, "forged", DROP)                   \
+    X(REVOKED, "revoked", DROP)                 \
+    X(OVERLOAD, "overload", LEGACY)             \
+    X(REPLAYED, "replayed", DROP)               \
+    X(VALID, "valid", CLASS)                    \
+    /* The rest are the capability scheme's. */ \
+    X(ASKING, "request", CLASS)                 \
+    X(GRANTED, "granted", CLASS)                \
+    X(DEMOTED, "demoted", LEGACY)
 
 #define AS_VERDICT_SYMBOL(symbol, name, action) AS_##symbol,
 #define AS_VERDICT_NAME(symbol, name, action)   name,

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "lib/base/log.h"
 
@@ -41,4 +42,17 @@ void *must_allocate_aligned(size_t size)
     void *memory = must_have(aligned_alloc(ALIGNMENT, size));
     explicit_bzero(memory, size);
     return memory;
+}
+
+void *must_reserve(size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise(memory, size, MADV_HUGEPAGE);
+    return must_have(memory == MAP_FAILED ? NULL : memory);
+}
+
+void unreserve(void *memory, size_t size)
+{
+    if (memory)
+        munmap(memory, size);
 }

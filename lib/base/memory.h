@@ -8,6 +8,10 @@
 void *must_allocate(size_t count, size_t size) __attribute__((returns_nonnull));
 /* The same, on cache lines of its own, and with every page in place. */
 void *must_allocate_aligned(size_t size) __attribute__((returns_nonnull));
+/* For a large table that may never be used: its pages come as they are needed, and huge if they can
+ * be. */
+void *must_reserve(size_t size) __attribute__((returns_nonnull));
+void unreserve(void *memory, size_t size);
 /* Makes room for element number `count` in an array that only ever grew by this call, and zeroes
  * it. */
 void *must_grow(void *array, size_t count, size_t size) __attribute__((returns_nonnull));

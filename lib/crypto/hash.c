@@ -68,3 +68,10 @@ void random_fill(void *out, size_t size)
 {
     crypto_require(RAND_bytes(out, (int)size) == 1, "making random bytes");
 }
+
+uint64_t random_word(void)
+{
+    uint64_t word;
+    random_fill(&word, sizeof word);
+    return word;
+}

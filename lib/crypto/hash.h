@@ -19,6 +19,7 @@ struct as_hash hash_end(EVP_MD_CTX *context);
 struct as_hash keyed_hash_of(const struct as_hash *key, struct span bytes);
 
 void random_fill(void *out, size_t size);
+uint64_t random_word(void);
 
 /* For an OpenSSL call that only a broken library or a lack of memory can fail: ends the program
  * unless `ok`. */

@@ -53,7 +53,7 @@ static void print_metrics(void *context, struct evbuffer *out)
     const struct service *service = context;
     const struct site_list *sites = &service->config->sites;
     metric_family(out, "messages_total",
-                  "Messages to a verifier, a CA or a milter, by what came of them.");
+                  "Messages to a verifier, a CA, a milter or a receiver, by what came of them.");
     for (size_t i = 0; i < sites->count; i++)
         for (size_t j = 0; service->outcomes[j]; j++)
             metric(out, "messages_total", service->report(service->context, i).counts[j],
@@ -87,7 +87,10 @@ bool service_checked(const struct service_config *config, const struct daemon_op
 
 bool service_open(struct service *service, struct error *error)
 {
-    static const struct control_command commands[] = {{"status", status}, {"reload", reload}, {0}};
+    struct control_command *commands = service->commands;
+    commands[0] = (struct control_command){"status", status};
+    commands[1] = (struct control_command){"reload", reload};
+    commands[2] = service->own_command;
     const struct service_config *config = service->config;
     signal(SIGHUP, SIG_IGN); /* until it runs */
     if (!follower_start(&service->follower, &config->sites, FOLLOWER_USUAL_MS, error))

@@ -1,4 +1,4 @@
-/* What the verifier, the CA and the milter have around their work: a control socket, metrics, an
+/* What the verifier, the CA and their like have around their work: a control socket, metrics, an
  * audit log, and policies that are read again on SIGHUP, on command, or when a newer one has come.
  */
 #ifndef LIB_DAEMON_SERVICE_H
@@ -39,7 +39,9 @@ struct service {
     bool (*reload)(void *context, size_t site, struct error *error);
     struct site_report (*report)(void *context, size_t site);
     void *context;
+    struct control_command own_command; /* optional; its context is this struct */
 
+    struct control_command commands[4];
     _Atomic uint64_t strangers; /* messages that were for no site of this daemon's */
     uint64_t failed_reloads;
     bool last_reload_refused;

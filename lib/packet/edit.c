@@ -2,26 +2,6 @@
 
 #include <string.h>
 
-static as_be16 *checksum_of(const struct packet *packet)
-{
-    switch (packet->protocol) {
-    case AS_TCP:
-        return &((struct as_tcp *)packet->transport)->checksum;
-    case AS_UDP:
-        return &((struct as_udp *)packet->transport)->checksum;
-    default:
-        return &((struct as_icmp *)packet->transport)->checksum;
-    }
-}
-
-static void update_checksum(const struct packet *packet, uint32_t removed, uint32_t added)
-{
-    if (packet->protocol == AS_UDP)
-        as_udp_checksum_update(checksum_of(packet), removed, added);
-    else
-        as_checksum_update(checksum_of(packet), removed, added);
-}
-
 static uint32_t sum_at(const struct packet *packet, const uint8_t *place, uint32_t size)
 {
     return as_checksum_sum(place, size, (uint32_t)(place - packet->transport));
@@ -47,11 +27,20 @@ static void resized(struct packet *packet, uint32_t old_size)
         add_to(&((struct as_ipv6 *)packet->ip)->length, change);
     }
     if (packet->protocol != AS_ICMP) /* which alone has no pseudo-header */
-        update_checksum(packet, old_size, size);
+        packet_update_checksum(packet, old_size, size);
     if (packet->protocol == AS_UDP) {
         add_to(&((struct as_udp *)packet->transport)->length, change);
-        update_checksum(packet, old_size, size);
+        packet_update_checksum(packet, old_size, size);
     }
+}
+
+void packet_feign_resize(const struct packet *packet, int change)
+{
+    add_to(packet->version == 4 ? &((struct as_ipv4 *)packet->ip)->length
+                                : &((struct as_ipv6 *)packet->ip)->length,
+           change);
+    if (packet->protocol == AS_UDP)
+        add_to(&((struct as_udp *)packet->transport)->length, change);
 }
 
 void packet_append(struct packet *packet, const void *bytes, uint32_t size)
@@ -60,7 +49,7 @@ void packet_append(struct packet *packet, const void *bytes, uint32_t size)
     uint8_t *end = packet->payload + packet->payload_size;
     memcpy(end, bytes, size);
     packet->payload_size += size;
-    update_checksum(packet, 0, sum_at(packet, end, size));
+    packet_update_checksum(packet, 0, sum_at(packet, end, size));
     resized(packet, old_size);
 }
 
@@ -68,7 +57,7 @@ void packet_cut(struct packet *packet, uint32_t size)
 {
     uint32_t old_size = packet_transport_size(packet);
     packet->payload_size -= size;
-    update_checksum(packet, sum_at(packet, packet->payload + packet->payload_size, size), 0);
+    packet_update_checksum(packet, sum_at(packet, packet->payload + packet->payload_size, size), 0);
     resized(packet, old_size);
 }
 
@@ -76,7 +65,7 @@ void packet_overwrite(struct packet *packet, void *place, const void *bytes, uin
 {
     uint32_t removed = sum_at(packet, place, size);
     memcpy(place, bytes, size);
-    update_checksum(packet, removed, sum_at(packet, place, size));
+    packet_update_checksum(packet, removed, sum_at(packet, place, size));
 }
 
 void packet_set_tcp_options(struct packet *packet, const uint8_t *options, uint32_t size)
@@ -88,7 +77,7 @@ void packet_set_tcp_options(struct packet *packet, const uint8_t *options, uint3
 
     packet->payload = memmove(place + size, packet->payload, packet->payload_size);
     memcpy(place, options, size);
-    update_checksum(packet, removed, sum_at(packet, place, size));
+    packet_update_checksum(packet, removed, sum_at(packet, place, size));
     uint8_t offset = (uint8_t)((sizeof *tcp + size) / 4 << 4 | (tcp->offset & 15));
     packet_overwrite(packet, &tcp->offset, &offset, 1);
     resized(packet, old_size);
@@ -118,14 +107,15 @@ void packet_prepare_offload(struct packet *packet)
         as_put16(&ip->length, (uint16_t)size);
         pseudo += as_checksum_sum(&ip->source, 16, 0) + as_checksum_sum(&ip->destination, 16, 0);
     }
-    as_put16(checksum_of(packet), packet->protocol == AS_ICMP ? 0 : as_checksum_fold(pseudo));
+    as_put16(packet_checksum(packet), packet->protocol == AS_ICMP ? 0 : as_checksum_fold(pseudo));
 }
 
 void packet_set_checksums(struct packet *packet)
 {
     packet_prepare_offload(packet);
     uint16_t checksum = (uint16_t)~sum_at(packet, packet->transport, packet_transport_size(packet));
-    as_put16(checksum_of(packet), checksum == 0 && packet->protocol == AS_UDP ? 0xffff : checksum);
+    as_put16(packet_checksum(packet),
+             checksum == 0 && packet->protocol == AS_UDP ? 0xffff : checksum);
 }
 
 struct packet packet_copy_headers(const struct packet *packet, const uint8_t *start, uint8_t *copy)

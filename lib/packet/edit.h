@@ -6,6 +6,22 @@
 
 #include "lib/packet/parse.h"
 
+AS_INLINE as_be16 *packet_checksum(const struct packet *packet)
+{
+    return (as_be16 *)(packet->transport +
+                       (packet->protocol == AS_TCP   ? offsetof(struct as_tcp, checksum)
+                        : packet->protocol == AS_UDP ? offsetof(struct as_udp, checksum)
+                                                     : offsetof(struct as_icmp, checksum)));
+}
+
+AS_INLINE void packet_update_checksum(const struct packet *packet, uint32_t removed, uint32_t added)
+{
+    if (packet->protocol == AS_UDP)
+        as_udp_checksum_update(packet_checksum(packet), removed, added);
+    else
+        as_checksum_update(packet_checksum(packet), removed, added);
+}
+
 /* The buffer must have room after the payload, and the IP length room for `size` more. */
 void packet_append(struct packet *packet, const void *bytes, uint32_t size);
 
@@ -14,6 +30,33 @@ void packet_cut(struct packet *packet, uint32_t size);
 
 /* Overwrites bytes of the transport header or the payload. */
 void packet_overwrite(struct packet *packet, void *place, const void *bytes, uint32_t size);
+
+/* The same for one byte, and inline for the filter. */
+AS_INLINE void packet_set_byte(struct packet *packet, uint8_t *place, uint8_t value)
+{
+    unsigned shift = (place - packet->transport) % 2 ? 0 : 8;
+    packet_update_checksum(packet, (uint32_t)*place << shift, (uint32_t)value << shift);
+    *place = value;
+}
+
+AS_INLINE uint32_t packet_word_sum(uint64_t word, bool is_odd)
+{
+    word = is_odd ? word << 8 | word >> 56 : word;
+    word = (word & 0x0000ffff0000ffff) + (word >> 16 & 0x0000ffff0000ffff);
+    return (uint32_t)(word + (word >> 32));
+}
+
+/* And for eight. */
+AS_INLINE void packet_set_word(struct packet *packet, void *place, uint64_t value)
+{
+    bool is_odd = ((uint8_t *)place - packet->transport) % 2;
+    packet_update_checksum(packet, packet_word_sum(as_get64(place), is_odd),
+                           packet_word_sum(value, is_odd));
+    as_put64(place, value);
+}
+
+/* Changes only the lengths that a parser reads, and must be undone. */
+void packet_feign_resize(const struct packet *packet, int change);
 
 /* Replaces a TCP segment's options and moves its payload to suit. `size` is a multiple of four, at
  * most AS_TCP_MAX_OPTIONS. */

@@ -3,8 +3,8 @@
 #ifndef LIB_PACKET_PARSE_H
 #define LIB_PACKET_PARSE_H
 
+#include <assayer/capability.h>
 #include <assayer/headers.h>
-#include <assayer/trailer.h>
 
 enum link_type {
     LINK_ETHERNET,
@@ -134,13 +134,14 @@ AS_INLINE uint8_t packet_scheme(const struct packet *packet)
                           packet->payload_size);
 }
 
-/* The start of its trailer in any scheme. NULL if it is not annotated. */
+/* The start of its trailer in any scheme that has a token. NULL if it has none. */
 AS_INLINE struct as_claim *packet_claim(const struct packet *packet)
 {
     uint8_t scheme = packet_scheme(packet);
-    return scheme ? (struct as_claim *)(packet->payload + packet->payload_size -
-                                        as_trailer_size(scheme))
-                  : NULL;
+    return scheme && scheme != AS_FORM_LONG && scheme != AS_FORM_SHORT
+               ? (struct as_claim *)(packet->payload + packet->payload_size -
+                                     as_trailer_size(scheme))
+               : NULL;
 }
 
 /* NULL if the packet is not annotated in the symmetric scheme. */

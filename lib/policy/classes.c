@@ -27,9 +27,10 @@ void *open_class(void *document, const char *name, struct error *error)
     struct policy *policy = document;
     if (policy->class_count == AS_MAX_CLASSES)
         return policy_too_many("classes", AS_MAX_CLASSES, error);
-    /* "delayed" is taken only with [spreaders]. */
+    /* The later ones are taken only with [spreaders], or with capabilities. */
     for (enum queue queue = QUEUE_LEGACY; queue <= QUEUE_DROP; queue++) {
-        if (queue != QUEUE_DELAYED && strcasecmp(name, as_queue_name(queue)) == 0) {
+        if ((queue < QUEUE_DELAYED || queue >= QUEUE_COUNT) &&
+            strcasecmp(name, as_queue_name(queue)) == 0) {
             error_set(error, "'%s' is the name of one of the filter's own queues", name);
             return NULL;
         }

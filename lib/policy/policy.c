@@ -99,6 +99,7 @@ static const struct section_kind sections[] = {
     {"site", site_settings, .required = true},
     {"protect", zone_settings, open_zone, close_zone, .named = true},
     {"mail", mail_settings, .required = false},
+    {"capabilities", capability_settings, .close = close_capabilities},
     {"class", class_settings, open_class, .named = true},
     {"actions", action_settings, .required = false},
     {"spreaders", spreader_settings, .close = close_spreaders},
@@ -122,13 +123,14 @@ static bool complete(struct policy *policy, struct heading *blamed, struct error
     if (policy_has_spreaders(policy) && policy_has_class(policy, "delayed"))
         return fail(error, "[spreaders] needs the name 'delayed' for a queue of its own");
     return complete_boots(policy, blamed, error) && complete_parties(policy, blamed, error) &&
-           complete_zones(policy, blamed, error);
+           complete_zones(policy, blamed, error) && complete_capabilities(policy, blamed, error);
 }
 
 struct policy *policy_new(void)
 {
     struct policy *policy = must_allocate(1, sizeof *policy);
     policy->boots.bank = policy->launches.bank = policy->verifier_boots.bank = BANK_SHA256;
+    policy->grants = usual_grant_rules;
     policy->spreaders = (struct spreaders){UINT64_MAX, 1000, TREAT_WITH_DELAY, TREAT_AS_USUAL};
     for (int verdict = 0; verdict < AS_VERDICT_COUNT; verdict++)
         policy->actions[verdict] = as_default_action(verdict);

@@ -3,6 +3,7 @@
 #define LIB_POLICY_POLICY_H
 
 #include <assayer/attest.h>
+#include <assayer/capability.h>
 #include <assayer/mail.h>
 #include <assayer/queue.h>
 #include <assayer/verdict.h>
@@ -44,6 +45,17 @@ struct spreaders {
     uint64_t destinations; /* the most in a minute; UINT64_MAX without this section */
     uint64_t delay_ms;
     enum treatment action, unannotated;
+};
+
+/* For the zones that have capabilities. */
+struct grant_rules {
+    struct allowance {
+        uint64_t first; /* bytes in a new sender's grant */
+        uint64_t rate;  /* bytes a second for one address, over all its grants */
+    } plain, attested;
+    uint64_t lifetime_ms, blacklist_ms;
+    double request_share;
+    bool spares_tokens; /* an agent that has one annotates as ever */
 };
 
 /* A valid packet joins the first class whose limits its digest keeps. */
@@ -108,6 +120,7 @@ struct policy {
     size_t class_count;
     enum as_action actions[AS_VERDICT_COUNT];
     struct spreaders spreaders;
+    struct grant_rules grants;
     uint64_t *revoked;
     size_t revoked_count;
     struct domain_list domains;                      /* for which it takes annotated mail */
@@ -175,6 +188,8 @@ bool policy_takes(const struct policy *policy, uint8_t module, uint8_t scheme);
 bool policy_uses(const struct policy *policy, uint8_t scheme);
 /* In any letter case. */
 bool policy_has_domain(const struct policy *policy, const char *domain);
+
+bool policy_has_capabilities(const struct policy *policy);
 
 bool policy_revokes(const struct policy *policy, uint64_t sender);
 

@@ -5,6 +5,8 @@
 #include "lib/config/edit.h"
 #include "lib/policy/policy.h"
 
+#define MOST_RESERVED 0.9 /* of a zone's rate, by all its shares */
+
 typedef void *section_opener(void *policy, const char *name, struct error *error);
 
 /* Sets the error, and returns NULL. */
@@ -23,6 +25,14 @@ section_opener open_zone;
 bool close_zone(void *target, struct error *error);
 bool complete_zones(const struct policy *policy, struct heading *blamed, struct error *error);
 bool check_delay(uint64_t delay_ms, struct error *error);
+
+/* capabilities.c */
+extern const struct setting capability_settings[];
+extern const struct grant_rules usual_grant_rules;
+value_parser value_granting;
+bool close_capabilities(void *target, struct error *error);
+bool complete_capabilities(const struct policy *policy, struct heading *blamed,
+                           struct error *error);
 
 /* boots.c */
 extern const struct setting boot_settings[], pinned_boot_settings[];

@@ -14,8 +14,6 @@ enum {
     MOST_DSCP = 63,
 };
 
-static const double most_reserved = 0.9;
-
 bool value_prefixes(const char *text, void *field, struct error *error)
 {
     static const struct as_address unspecified;
@@ -63,8 +61,8 @@ bool close_zone(void *target, struct error *error)
     const struct zone *zone = target;
     if (!check_delay(zone->delay_ms, error))
         return false;
-    if (zone->legacy_share + zone->verifier_share > most_reserved)
-        return fail(error, "the two shares may come to at most %.0f%%", 100 * most_reserved);
+    if (zone->legacy_share + zone->verifier_share > MOST_RESERVED)
+        return fail(error, "the two shares may come to at most %.0f%%", 100 * MOST_RESERVED);
     return true;
 }
 
@@ -95,6 +93,7 @@ const struct setting zone_settings[] = {
     {"tcp", value_ports, offsetof(struct zone, services.tcp), .flags = LIST},
     {"udp", value_ports, offsetof(struct zone, services.udp), .flags = LIST},
     {"ping", value_flag, offsetof(struct zone, services.ping), .flags = 0},
+    {"capabilities", value_granting, offsetof(struct zone, services.granting), .flags = 0},
     {"delay", value_duration, offsetof(struct zone, delay_ms), .flags = 0},
     {"legacy-share", value_share, offsetof(struct zone, legacy_share), .flags = 0},
     {"mode", value_mode, offsetof(struct zone, monitor), .flags = 0},
@@ -133,7 +132,8 @@ static bool check_markings(const struct policy *policy, const struct zone *zone,
             is_known |= queue != QUEUE_NEIGHBOURS && strcmp(name, as_queue_name(queue)) == 0;
         if (!is_known)
             return fail(error,
-                        "[protect %s]: dscp: '%s' is not a class, legacy, verifier or delayed",
+                        "[protect %s]: dscp: '%s' is not a class, legacy, verifier or delayed, nor "
+                        "requests or granted",
                         zone->name, name);
     }
     return true;

@@ -52,7 +52,7 @@ class Site:
     def host_of(self, daemon: str) -> Host:
         network = self.network
         return {"agent": network.client, "relay": network.client, "filter": network.filter,
-                "milter": network.server}.get(daemon, network.verifier)
+                "milter": network.server, "receiver": network.server}.get(daemon, network.verifier)
 
     def start(self, name: str) -> Daemon:
         """Starts or restarts the daemon that has a config of this name."""

@@ -389,7 +389,7 @@ def test_the_real_agent_stripper_and_verifier(site, dissect, check):
 
     assert [packet for packet in having("trailer") if "/tcp.flags" in packet] == having("mark")
     assert [(packet["/tcp.flags"], packet["confirmation.version"], packet["confirmation.schemes"])
-            for packet in having("confirmation.version")] == [("0x0012", "1", "0x0006")] * 2
+            for packet in having("confirmation.version")] == [("0x0012", "1", "0x003e")] * 2
     assert {packet.get("/tcp.checksum.status") or packet["/udp.checksum.status"]
             for packet in having("trailer") if "probe.port" not in packet} == {"1"}
 
@@ -399,7 +399,7 @@ def test_the_real_agent_stripper_and_verifier(site, dissect, check):
             ("trailer" in packet, packet["probe.schemes"], "not_stripped" in packet))
     asked = (True, "0x0000", False)
     assert probes == {("17", "443", False): {asked, (False, "0x0000", True)},
-                      ("17", "53", False): {asked, (False, "0x0002", False)},
+                      ("17", "53", False): {asked, (False, "0x003e", False)},
                       ("17", "53", True): {asked, (False, "0x0000", False)}}
 
     assert list(dict.fromkeys(values("verifier.type"))) == ["1", "2", "3", "4", "6", "7", "5"]

@@ -118,7 +118,8 @@ static uint16_t syn_ack(uint32_t acknowledged, struct span options)
 {
     struct test_frame frame;
     make_segment(&frame, AS_TCP_SYN | AS_TCP_ACK, acknowledged, 0, options);
-    assert_true(annotator_inbound(&annotator, frame_of(&frame), now_ms));
+    assert_int_equal(annotator_inbound(&annotator, (struct origin){0}, frame_of(&frame), now_ms),
+                     RECEPTION_PASS);
     assert_true(oracle_frame_is_sound(frame_of(&frame)));
     return as_get16((as_be16 *)(packet_find_tcp_option(&frame.packet, AS_OPTION_MSS, 4) + 2));
 }
@@ -241,7 +242,8 @@ static uint16_t too_big(const struct test_frame *quoted, uint16_t mtu)
     as_put16(&icmp->value, mtu);
     memcpy(message.packet.payload, quoted->packet.ip, 28);
     packet_set_checksums(&message.packet);
-    assert_true(annotator_inbound(&annotator, frame_of(&message), now_ms));
+    assert_int_equal(annotator_inbound(&annotator, (struct origin){0}, frame_of(&message), now_ms),
+                     RECEPTION_PASS);
     assert_true(oracle_frame_is_sound(frame_of(&message)));
     return as_get16(&icmp->value);
 }
@@ -305,7 +307,8 @@ static bool reply(struct as_probe probe, uint16_t schemes)
     frame.packet.transport[0] = AS_ICMP_ECHO_REPLY;
     as_put16(&probe.schemes, schemes);
     memcpy(frame.packet.payload, &probe, sizeof probe);
-    return !annotator_inbound(&annotator, frame_of(&frame), now_ms);
+    return annotator_inbound(&annotator, (struct origin){0}, frame_of(&frame), now_ms) ==
+           RECEPTION_OWN;
 }
 
 TEST(datagrams_wait_for_an_answer_that_has_the_challenge)

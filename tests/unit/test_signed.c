@@ -275,7 +275,7 @@ TEST(a_stolen_key_cannot_improve_its_token)
     scheme_asymmetric.grant(&(struct grantor){sources[0].policy, sources[0].policy->verifiers,
                                               .identity = sites[0].verifier},
                             &point, &trailer->claim.token, &trailer->proof.endorsed.endorsement);
-    for (uint8_t tier = AS_TIER_PROCESS; tier <= AS_TIER_MINIVISOR; tier++) {
+    for (uint8_t tier = AS_TIER_PROCESS; tier <= (uint8_t)AS_TIER_MINIVISOR; tier++) {
         struct as_mac_header header;
         trailer->claim.token.tier = trailer->claim.stamp.nonce.bytes[0] = tier;
         as_mac_header_fill(&header, packet_destination(&frame.packet), AS_UDP, frame.packet.port,

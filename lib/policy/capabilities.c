@@ -1,0 +1,93 @@
+/* [capabilities], and a zone's key of that name. */
+#include "lib/base/clock.h"
+#include "lib/config/values.h"
+#include "lib/policy/sections.h"
+
+static const double most_request_share = 0.5;
+
+const struct grant_rules usual_grant_rules = {.plain = {32000, 1000000},
+                                              .attested = {256000, 8000000},
+                                              .lifetime_ms = 10000,
+                                              .blacklist_ms = 60000,
+                                              .request_share = 0.05};
+
+bool value_granting(const char *text, void *field, struct error *error)
+{
+    int choice = value_choice(text, (const char *const[]){"off", "server", "client", NULL}, error);
+    *(uint8_t *)field = (uint8_t)choice;
+    return choice >= 0;
+}
+
+static bool value_senders(const char *text, void *field, struct error *error)
+{
+    int choice = value_choice(text, (const char *const[]){"all", "without-token", NULL}, error);
+    *(bool *)field = choice == 1;
+    return choice >= 0;
+}
+
+#define AT(field) offsetof(struct policy, grants.field)
+const struct setting capability_settings[] = {
+    {"grant", value_byte_rate, AT(plain.first), .flags = 0},
+    {"rate", value_byte_rate, AT(plain.rate), .flags = 0},
+    {"attested-grant", value_byte_rate, AT(attested.first), .flags = 0},
+    {"attested-rate", value_byte_rate, AT(attested.rate), .flags = 0},
+    {"lifetime", value_duration, AT(lifetime_ms), .flags = 0},
+    {"blacklist", value_lifetime, AT(blacklist_ms), .flags = 0},
+    {"request-share", value_share, AT(request_share), .flags = 0},
+    {"senders", value_senders, AT(spares_tokens), .flags = 0},
+    {0}};
+
+static bool check_allowance(struct allowance allowance, const char *kind, uint64_t seconds,
+                            struct error *error)
+{
+    uint64_t least = (seconds * AS_LEAST_GRANT_RATE + AS_KILOBYTE - 1) / AS_KILOBYTE;
+    if (allowance.first < least * AS_KILOBYTE || allowance.first / AS_KILOBYTE > UINT16_MAX)
+        return fail(error, "with this lifetime, %sgrant must be from %u kB to 65 MB", kind,
+                    (unsigned)least);
+    return (allowance.rate <= UINT32_MAX && allowance.rate * seconds >= allowance.first) ||
+           fail(error, "%srate must allow %sgrant within the lifetime, and be at most 4 GB/s", kind,
+                kind);
+}
+
+bool close_capabilities(void *target, struct error *error)
+{
+    const struct grant_rules *rules = &((const struct policy *)target)->grants;
+    uint64_t seconds = rules->lifetime_ms / MS_PER_SECOND;
+    if (seconds < AS_LEAST_GRANT_SECONDS || seconds > AS_MOST_GRANT_SECONDS ||
+        rules->lifetime_ms % MS_PER_SECOND)
+        return fail(error, "the lifetime must be whole seconds, from %d to %d",
+                    AS_LEAST_GRANT_SECONDS, AS_MOST_GRANT_SECONDS);
+    if (rules->request_share <= 0 || rules->request_share > most_request_share)
+        return fail(error, "request-share must be above 0, and at most %.0f%%",
+                    100 * most_request_share);
+    return check_allowance(rules->plain, "", seconds, error) &&
+           check_allowance(rules->attested, "attested-", seconds, error);
+}
+
+bool policy_has_capabilities(const struct policy *policy)
+{
+    for (size_t i = 0; i < policy->zone_count; i++)
+        if (policy->zones[i].services.granting)
+            return true;
+    return false;
+}
+
+bool complete_capabilities(const struct policy *policy, struct heading *blamed, struct error *error)
+{
+    for (enum queue queue = QUEUE_REQUESTS; queue < QUEUE_COUNT; queue++) {
+        *blamed = (struct heading){"class", as_queue_name(queue)};
+        if (policy_has_capabilities(policy) && policy_has_class(policy, blamed->name))
+            return fail(error, "capabilities need the name '%s' for a queue of their own",
+                        blamed->name);
+    }
+    for (const struct zone *zone = policy->zones; zone < policy->zones + policy->zone_count;
+         zone++) {
+        *blamed = (struct heading){"protect", zone->name};
+        if (zone->services.granting &&
+            zone->legacy_share + zone->verifier_share + policy->grants.request_share >
+                MOST_RESERVED)
+            return fail(error, "with request-share, the shares may come to at most %.0f%%",
+                        100 * MOST_RESERVED);
+    }
+    return true;
+}

@@ -1,0 +1,73 @@
+"""A sender of the capability scheme, written from docs/protocol.md, that keeps none of its rules."""
+
+import os
+import socket
+import struct
+import threading
+import time
+
+from lab.network import ATTACKER
+
+REQUEST, REGULAR, RENEWAL = 1, 2, 3
+GRANT, REFUSAL, DEMOTION = 1, 2, 3
+PORT, MOST_SECONDS = 53, 40
+
+
+def long_form(size, kind, nonce, hops=b"", terms=bytes(3), path=b""):
+    return (bytes(size) + hops.ljust(32, b"\0") + path.ljust(8, b"\0") + terms + b"\0" + nonce
+            + bytes([kind]) + b"ASSAY\1\3" + struct.pack(">H", size))
+
+
+def short_form(size, nonce):
+    return bytes(size) + nonce + bytes([REGULAR]) + b"ASSAY\1\4" + struct.pack(">H", size)
+
+
+class Attacker:
+    def __init__(self, host):
+        with host.inside():
+            self.out = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+            self.icmp = socket.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_ICMP)
+        self.out.bind((ATTACKER[0], 0))
+        self.icmp.settimeout(0.5)
+        self.ending, self.threads = threading.Event(), []
+
+    def send(self, target, payload):
+        self.out.sendto(payload, (target, PORT))
+
+    def answer_to(self, target, payload, nonce):
+        """The kind, the terms and the capabilities."""
+        for _ in range(60):
+            self.send(target, payload)
+            deadline = time.monotonic() + 0.5
+            try:
+                while time.monotonic() < deadline:
+                    answer = self.icmp.recv(2000)[20 + 8 + 20 + 20:]
+                    if answer[:4] == b"ASYC" and answer[5:11] == nonce:
+                        assert len(answer) == 15 + 8 * answer[14]
+                        return answer[4], answer[11:14], answer[15:]
+            except TimeoutError:
+                pass
+        raise TimeoutError("the destination does not answer")
+
+    def ask(self, target):
+        nonce = os.urandom(6)
+        return nonce, *self.answer_to(target, long_form(0, REQUEST, nonce), nonce)
+
+    def flood(self, target, per_second, make):
+        def run():
+            start = time.monotonic()
+            for sent in range(0, per_second * MOST_SECONDS, 10):
+                if self.ending.wait(max(0, start + sent / per_second - time.monotonic())):
+                    return
+                for _ in range(10):
+                    self.send(target, make())
+
+        self.threads.append(threading.Thread(target=run))
+        self.threads[-1].start()
+
+    def stop(self):
+        self.ending.set()
+        for thread in self.threads:
+            thread.join()
+        self.out.close()
+        self.icmp.close()

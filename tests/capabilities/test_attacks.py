@@ -1,0 +1,125 @@
+"""TVA's four attacks, and its two mishaps, against real TCP through a NAT and two filters."""
+
+import os
+
+import pytest
+
+from attacker import DEMOTION, GRANT, REFUSAL, REGULAR, REQUEST, long_form, short_form
+from lab.network import ATTACKER, SERVER
+from lab.processes import run, wait_until
+from lab.site import ASSAYER
+from world import COLLUDER, RATE
+
+SIZE = 1200
+FLOOD = 6 * RATE // 8 // SIZE  # packets a second
+
+
+def legacy_flood(world, attacker):
+    world.upload(1)  # the routers find their neighbours
+    attacker.flood(SERVER[0], FLOOD, lambda: bytes(SIZE))
+    world.wait_for_drops("legacy")
+
+
+def is_served(world, upload, size=200_000):
+    """Under a capability, at both filters. The legacy queue would take a minute over it."""
+    boxes = [name for name in ("near", "other", "filter") if name in world.site.daemons][-2:]
+    before = [world.verdicts(box)["granted"] for box in boxes]
+    upload(size)
+    return all(world.verdicts(box)["granted"] - earlier > 0.8 * size / 1400
+               for box, earlier in zip(boxes, before))
+
+
+@pytest.mark.parametrize("address", SERVER)
+def test_a_legacy_flood(world, attacker, address):
+    world.upload(1, address)
+    legacy_flood(world, attacker)
+    assert is_served(world, lambda size: world.upload(size, address), 500_000)
+    assert world.rulings()["renewed"] > 0 and world.verdicts()["demoted"] == 0
+
+
+def test_a_flood_of_requests_with_invented_paths(world, attacker):
+    world.site.configure("filter", "fair-queues", "100")
+    world.site.start("filter")
+    legacy_flood(world, attacker)
+    attacker.flood(SERVER[0], 2000, lambda: long_form(0, REQUEST, os.urandom(6), path=os.urandom(8)))
+    world.wait_for_drops("requests")
+    before = world.zone()["queues"]
+    for _ in range(5):
+        world.site.start("agent")  # it forgets its grant
+        assert is_served(world, world.upload, 30_000)
+        assert world.asked()["requests"] <= world.asked()["grants"] + 2
+    sent = {name: queue["bytes-sent"] - before[name]["bytes-sent"]
+            for name, queue in world.zone()["queues"].items()}
+    assert 0.04 < sent["requests"] / sum(sent.values()) < 0.06
+
+
+def test_colluders_get_only_their_destinations_share(world, attacker):
+    world.upload(1)
+    world.start_colluder()
+    for _ in range(3):
+        nonce, kind, terms, hops = attacker.ask(COLLUDER)
+        assert (kind, len(hops)) == (GRANT, 16)
+        packet = long_form(SIZE, REGULAR, nonce, hops, terms)
+        attacker.flood(COLLUDER, FLOOD // 3, lambda packet=packet: packet)
+    world.wait_for_drops("granted")
+    before = world.zone()["queues"]["granted"]["bytes-sent"]
+    world.upload(400_000)
+    share = 400_000 / (world.zone()["queues"]["granted"]["bytes-sent"] - before)
+    assert 0.25 < share < 0.6 and world.verdicts()["demoted"] == 0
+
+
+def test_a_grant_to_an_attacker_is_good_for_its_bytes_and_no_more(world, attacker):
+    world.upload(1)
+    nonce, kind, terms, hops = attacker.ask(SERVER[0])
+    assert (kind, terms) == (GRANT, bytes([0, 32, 10]))
+    before = world.verdicts()["granted"]
+    attacker.send(SERVER[0], long_form(SIZE, REGULAR, nonce, hops, terms))
+    attacker.flood(SERVER[0], FLOOD, lambda: short_form(SIZE, nonce))
+    world.wait_for_drops("legacy")
+    assert world.verdicts()["granted"] - before == 32_000 // (SIZE + 16 + 28)
+
+    receiver = world.site.daemons["receiver"]
+    receiver.wait_for_line(f"blacklisted at {ATTACKER[0]}")
+    assert attacker.ask(SERVER[0])[1] == REFUSAL
+    assert is_served(world, world.upload)
+
+
+def test_a_capability_is_for_one_path_and_its_own_terms(world, attacker):
+    nonce, _, terms, hops = attacker.ask(SERVER[0])
+    other = os.urandom(6)
+    for forged, its_nonce in ((long_form(0, REGULAR, nonce, hops, b"\xff" + terms[1:]), nonce),
+                              (long_form(0, REGULAR, nonce, hops[8:] + hops[:8], terms), nonce),
+                              (long_form(0, REGULAR, other, hops, terms), other),
+                              (short_form(0, nonce), nonce)):
+        assert attacker.answer_to(SERVER[0], forged, its_nonce)[0] == DEMOTION
+    assert world.verdicts("near")["granted"] == 0
+
+
+def test_the_operator_blacklists_a_sender_and_forgives_it(world, attacker):
+    def blacklist(*words):
+        return run(ASSAYER, "blacklist", ATTACKER[0], *words, "--socket",
+                   world.site.folder / "receiver.sock")
+
+    assert "for 3600 s" in blacklist("--for", "1h")
+    assert attacker.ask(SERVER[0])[1] == REFUSAL
+    assert is_served(world, world.upload)
+    blacklist("--undo")
+    assert attacker.ask(SERVER[0])[1] == GRANT
+
+
+@pytest.mark.parametrize("is_flooded", [False, True])
+@pytest.mark.parametrize("mishap", ["route change", "restart"])
+def test_a_connection_regains_its_priority(world, attacker, mishap, is_flooded):
+    if is_flooded:
+        legacy_flood(world, attacker)
+    with world.stream() as upload:
+        assert is_served(world, upload)
+        if mishap == "restart":
+            world.site.start("filter")
+        else:
+            world.start_box("other")
+            world.route_through("other")
+        upload(20_000)
+        wait_until(lambda: is_served(world, upload), "priority")
+    assert world.verdicts()["demoted"] > 0
+    assert is_flooded or world.asked()["demotions"] > 0
