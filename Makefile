@@ -25,9 +25,9 @@ BPF_FLAGS   = -target bpf -std=gnu11 -fno-strict-aliasing -ffreestanding -O2 -g 
 # A program keeps only those that it uses.
 LIBS := -lssl -lcrypto -linih -ljansson -levent_core -levent_extra -levent_openssl -lcap \
         -lbearssl -lbpf -lpcap -lmnl -lsqlite3 -ltss2-esys -ltss2-mu -ltss2-rc -ltss2-tctildr \
-        -lpq -lresolv -lseccomp -lcurl -lmilter
+        -lpq -lresolv -lseccomp -lcurl -lmilter -lm
 
-SOURCE_FOLDERS := include lib minivisor agent verifier filter cli scripts tests
+SOURCE_FOLDERS := include lib minivisor agent verifier filter sim cli scripts tests
 ALL_C   := $(sort $(shell find $(SOURCE_FOLDERS) -name '*.c'))
 ALL_H   := $(sort $(shell find $(SOURCE_FOLDERS) -name '*.h'))
 BPF_C   := $(filter %.bpf.c,$(ALL_C))
@@ -76,7 +76,7 @@ $(BUILD)/lab/claimant:         $(call objects,tests/verifier/claimant.c)
 $(LAB_TOOLS): $(BUILD)/lab/%:  $(BUILD)/obj/scripts/lab/%.o
 $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o \
                                  $(call objects,$(filter tests/unit/support/%,$(HOST_C)))
-$(UNIT_TESTS):                 LIBS += -lcmocka -lm
+$(UNIT_TESTS):                 LIBS += -lcmocka
 
 $(call objects,$(DPDK_C)): EXTRA = $(DPDK_CFLAGS)
 $(call objects,$(filter minivisor/%,$(HOST_C))): EXTRA = -ffreestanding

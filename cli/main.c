@@ -43,6 +43,7 @@ static const struct command {
     {"check", "run a capture through the filter's core", .run = command_check},
     {"mail", "check the annotation of a message", .run = command_mail},
     {"bench", "time the filter's check, annotation, or a verifier", .run = command_bench},
+    {"sim", "simulate a flood, to see what a deployment would buy", .run = command_sim},
     {0},
 };
 

@@ -112,7 +112,7 @@ bool box_config_read(struct box_config *config, const char *path, struct error *
     *config = (struct box_config){.setup = {.user = "nobody",
                                             .engine = mac_best_engine(),
                                             .replay_rate = REPLAY_DEFAULT_RATE,
-                                            .queue_packets = 65536,
+                                            .queue_packets = SCHEDULER_USUAL_CAPACITY,
                                             .flows = FLOW_TABLE_USUAL,
                                             .fair_queues = FAIR_USUAL_QUEUES,
                                             .tags_paths = true,

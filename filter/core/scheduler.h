@@ -10,6 +10,10 @@
 #include "filter/core/fair.h"
 #include "filter/core/rules.h"
 
+enum {
+    SCHEDULER_USUAL_CAPACITY = 65536,
+};
+
 struct links; /* what the workers share */
 struct scheduler;
 

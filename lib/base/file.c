@@ -86,7 +86,13 @@ static void shorten(struct contents *contents, char *end)
 
 bool file_read_text(const char *path, struct contents *contents, struct error *error)
 {
-    if (!file_read(path, AS_MAX_TEXT_FILE, contents, error))
+    return file_read_long_text(path, AS_MAX_TEXT_FILE, contents, error);
+}
+
+bool file_read_long_text(const char *path, size_t limit, struct contents *contents,
+                         struct error *error)
+{
+    if (!file_read(path, limit, contents, error))
         return false;
     if (strlen(contents->data) != contents->size) {
         contents_free(contents);

@@ -38,6 +38,8 @@ bool file_read(const char *path, size_t limit, struct contents *contents, struct
 /* As an editor on any system saved it: the result has no byte order mark, plain spaces for no-break
  * ones, and LF line ends. */
 bool file_read_text(const char *path, struct contents *contents, struct error *error);
+bool file_read_long_text(const char *path, size_t limit, struct contents *contents,
+                         struct error *error);
 /* The same with no line indented, since OpenSSL passes over such a block in silence. */
 bool file_read_pem(const char *path, struct contents *contents, struct error *error);
 

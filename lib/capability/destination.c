@@ -148,8 +148,7 @@ enum ruling destination_answer(struct destination *destination, const struct gra
     uint64_t most = allowance.rate * answer->terms.seconds;
     if (sender->debt + allowance.first > most)
         return RULING_OVER_RATE;
-    uint64_t wanted =
-        is_renewal && since * GROWTH > allowance.first ? since * GROWTH : allowance.first;
+    uint64_t wanted = since * GROWTH > allowance.first ? since * GROWTH : allowance.first;
     grant(destination, &petition->list, as_min(wanted, most - sender->debt), answer);
     return is_renewal ? RULING_RENEWED : RULING_GRANTED;
 }

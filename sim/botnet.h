@@ -1,0 +1,25 @@
+/* The attackers, as the victim's link sees them: a Poisson stream of what has survived the way. */
+#ifndef SIM_BOTNET_H
+#define SIM_BOTNET_H
+
+#include "sim/world.h"
+
+struct botnet {
+    struct bot *bots;
+    double *sums;      /* of their surviving packets a second, up to and with each */
+    double per_second; /* of all */
+    double next_ns;
+    uint32_t group, active; /* which attacks now, and how many of it have not finished */
+    uint64_t group_ns;      /* since when */
+};
+
+/* Each one's packets a second, and their size. */
+double botnet_pace(const struct scenario *scenario, uint16_t *size);
+
+void botnet_init(struct botnet *botnet, struct world *world);
+void botnet_free(struct botnet *botnet);
+
+/* When `next_ns` has come. */
+void botnet_send(struct botnet *botnet, struct world *world);
+
+#endif
