@@ -6,6 +6,7 @@
 
 #include "filter/core/deferral.h"
 #include "filter/core/gate.h"
+#include "filter/core/scheduler.h"
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
