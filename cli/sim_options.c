@@ -36,7 +36,7 @@ static bool is_within(const void *field, uint64_t least, uint64_t most, const ch
 
 BOUNDED(value_networks, value_count, GRAPH_LEAST_GENERATED, GRAPH_MOST_NETWORKS, "")
 BOUNDED(value_endpoints, value_count, 0, MOST_ENDPOINTS, "")
-BOUNDED(value_queues, value_count, 16, 16000000, "")
+BOUNDED(value_queues, value_count, 16, 10000000, "")
 BOUNDED(value_group_count, value_count, 1, 1000, "")
 BOUNDED(value_rate, value_bit_rate, 1000, UINT64_C(10000000000000), " bit/s")
 BOUNDED(value_delay, value_duration, 0, 1000, " ms")

@@ -1,5 +1,6 @@
 #include "filter/core/flow_table.h"
 
+#include "filter/core/steps.h"
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
 
@@ -87,8 +88,8 @@ AS_INLINE bool charge(struct flow_set *set, uint32_t print, struct licence *lice
     return true;
 }
 
-bool flow_table_charge(struct flow_table *table, uint64_t id, struct licence *licence,
-                       uint32_t bytes, uint64_t now_ms)
+WITH_AVX2_TOO bool flow_table_charge(struct flow_table *table, uint64_t id, struct licence *licence,
+                                     uint32_t bytes, uint64_t now_ms)
 {
     struct flow_set *set = flow_table_set(table, id);
     atomic_bool *lock = &table->locks[(size_t)(set - table->sets) % FLOW_TABLE_LOCKS].is_held;

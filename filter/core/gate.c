@@ -326,11 +326,11 @@ static void stamp(const struct sitting *sitting, struct group *group)
 }
 
 /* check_burst() has called it legacy, which stands unless it joins a group or is demoted. */
-AS_INLINE void receive(const struct sitting *sitting, struct visitor *visitor,
+AS_INLINE void receive(const struct sitting *sitting, enum link_type link, struct visitor *visitor,
                        struct group *regulars, struct group *stamped)
 {
     struct packet parsed, *packet = &parsed; /* in registers, until it is whole */
-    packet_parse(packet, sitting->checker->link, visitor->frame);
+    packet_parse(packet, link, visitor->frame);
     visitor->packet = parsed;
     visitor->trailer = trailer_of(packet);
     visitor->is_long = visitor->trailer->tail.scheme != AS_FORM_SHORT;
@@ -360,7 +360,11 @@ WITH_AVX2_TOO static void judge_burst(const struct sitting sitting, const struct
             continue;
         visitors[i].frame = frames[i];
         visitors[i].outcome = &outcomes[i];
-        receive(&sitting, &visitors[i], &regulars, &stamped);
+        /* Twice, as in check.c. */
+        if (sitting.checker->link == LINK_ETHERNET && frame_ether_type(frames[i]) == AS_ETHER_IPV4)
+            receive(&sitting, LINK_ETHERNET, &visitors[i], &regulars, &stamped);
+        else
+            receive(&sitting, sitting.checker->link, &visitors[i], &regulars, &stamped);
     }
     if (regulars.count)
         check_regulars(&sitting, &regulars, &stamped);

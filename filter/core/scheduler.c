@@ -233,6 +233,13 @@ bool scheduler_hold(struct scheduler *scheduler, struct parcel *parcel, uint64_t
     return true;
 }
 
+/* Roughly, and at least 1. */
+static uint32_t mean_length(const struct fair *fair, const struct fair_tree *tree)
+{
+    uint32_t queues = fair_queues_in_use(fair);
+    return tree->count > queues ? tree->count / queues : 1;
+}
+
 struct parcel *scheduler_hold_fairly(struct scheduler *scheduler, struct fair *fair,
                                      struct parcel *parcel, const struct fair_path *path,
                                      uint64_t now_ns)
@@ -244,6 +251,10 @@ struct parcel *scheduler_hold_fairly(struct scheduler *scheduler, struct fair *f
                    (parcel->queue == QUEUE_GRANTED && tree->bytes > shaper->byte_limit);
     parcel->arrived_ns = now_ns;
     scheduler->fair = fair;
+    /* One whose own queue is already of the mean length is not worth the search for a heavier. */
+    if (parcel->queue == QUEUE_REQUESTS)
+        tree->longest = is_full ? (uint32_t)as_min(mean_length(fair, tree), REQUESTS_IN_A_QUEUE)
+                                : REQUESTS_IN_A_QUEUE;
     if (!fair_push(fair, tree, parcel, path))
         return parcel;
     if (is_full)

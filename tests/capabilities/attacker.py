@@ -53,13 +53,13 @@ class Attacker:
         nonce = os.urandom(6)
         return nonce, *self.answer_to(target, long_form(0, REQUEST, nonce), nonce)
 
-    def flood(self, target, per_second, make):
+    def flood(self, target, per_second, make, burst=10):
         def run():
             start = time.monotonic()
-            for sent in range(0, per_second * MOST_SECONDS, 10):
+            for sent in range(0, per_second * MOST_SECONDS, burst):
                 if self.ending.wait(max(0, start + sent / per_second - time.monotonic())):
                     return
-                for _ in range(10):
+                for _ in range(burst):
                     self.send(target, make())
 
         self.threads.append(threading.Thread(target=run))
