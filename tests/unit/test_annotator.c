@@ -45,7 +45,7 @@ static int set_up(void **state)
     memset(&annotator, 0, sizeof annotator);
     annotator.batch = &batch;
     account = (struct account){.keeper = keeper_new(AS_TIER_PROCESS)};
-    origin = (struct origin){&account, TAG_STEERED, 1500, AS_SCHEME_SYMMETRIC};
+    origin = (struct origin){&account, TAG_STEERED, 1500, AS_SCHEME_SYMMETRIC, true};
     now_ms = 1;
     next_sequence = ISN + 1;
     toy_site_init(&site, NOW_MS, 600);

@@ -66,7 +66,7 @@ static uint32_t add_train(uint32_t sequence)
                                      .payload = {stream + sequence, size}});
     as_put32(&((struct as_tcp *)packet.transport)->sequence, sequence);
     struct passenger *passenger =
-        batch_add(&batch, (struct origin){&accounts[site], site, 9500, AS_SCHEME_SYMMETRIC},
+        batch_add(&batch, (struct origin){&accounts[site], site, 9500, AS_SCHEME_SYMMETRIC, true},
                   packet_frame(&packet, space).size, segment_size);
     passenger->passage = PASSAGE_ANNOTATED;
     passenger->options_size = 4;
