@@ -86,9 +86,9 @@ static void queue_burst(struct trial *trial, size_t first)
 {
     struct parcel *parcels[CHECK_BURST];
     struct fair_path paths[CHECK_BURST];
-    for (size_t i = first; i < first + CHECK_BURST; i++)
-        paths[i - first] =
-            gate_path(&trial->gate, LINK_ETHERNET, trial->frames[i], trial->outcomes[i]);
+    for (size_t i = 0; i < CHECK_BURST; i++)
+        paths[i] = gate_path(&trial->gate, LINK_ETHERNET, trial->frames[first + i],
+                             trial->outcomes[first + i]);
     fair_prefetch(trial->fair, paths, CHECK_BURST);
     for (size_t i = first; i < first + CHECK_BURST; i++) {
         struct parcel *parcel = trial->spare;

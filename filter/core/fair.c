@@ -11,6 +11,10 @@ enum {
     IN_OWN,
 };
 
+enum {
+    PAUSE_NS = 500000000,
+};
+
 struct seat {
     uint32_t next, previous;
     uint32_t count; /* packets */
@@ -203,6 +207,14 @@ void fair_prefetch(const struct fair *fair, const struct fair_path *paths, size_
     }
 }
 
+static inline bool has_enough(const struct fair_tree *tree, const struct node *node,
+                              const struct parcel *parcel)
+{
+    uint32_t count = node->seats[IN_OWN].count;
+    return count >= tree->longest || (tree->ample && count >= tree->ample &&
+                                      parcel->arrived_ns - node->last->arrived_ns < PAUSE_NS);
+}
+
 bool fair_push(struct fair *fair, struct fair_tree *tree, struct parcel *parcel,
                const struct fair_path *path)
 {
@@ -215,7 +227,7 @@ bool fair_push(struct fair *fair, struct fair_tree *tree, struct parcel *parcel,
             break;
     }
     struct node *node = &fair->nodes[number];
-    if (node->seats[IN_OWN].count >= tree->longest) /* so the node is not new, nor any above it */
+    if (has_enough(tree, node, parcel)) /* so the node is not new, nor any above it */
         return false;
     parcel->next = parcel;
     append(node, parcel);

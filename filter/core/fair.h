@@ -35,12 +35,14 @@ static inline void fair_path_add(struct fair_path *path, uint64_t multiplier, ui
 /* One thread's nodes, for all its trees. */
 struct fair;
 
-/* The caller sets the last two, and the rest to zero. */
+/* The caller sets the last three, and the rest to zero. */
 struct fair_tree {
     uint32_t root, count;
     uint64_t bytes;
     uint16_t quantum; /* bytes in a turn */
     uint32_t longest; /* the packets that one node may hold of its own */
+    uint32_t ample; /* if not 0, one that holds this many takes more only after a pause, as a retry
+                       comes */
 };
 
 struct fair *fair_new(uint32_t queues);

@@ -9,6 +9,10 @@
 #include "lib/capability/hash.h"
 #include "lib/packet/edit.h"
 
+enum {
+    TABS_AHEAD = 4,
+};
+
 struct gatehouse *gatehouse_new(uint64_t flows, bool is_shared, const struct as_hash *seed)
 {
     struct gatehouse *house = must_allocate_aligned(sizeof *house);
@@ -232,14 +236,17 @@ AS_INLINE void check_regulars(const struct sitting *sitting, struct group *group
     struct flow_table *table = &sitting->gate->house->table;
     uint64_t expected[CHECK_BURST];
     identify(sitting, group, false);
+    /* A set's second line comes later, since the CPU can await only so many. */
+    const struct flow_set *sets[CHECK_BURST];
     for (size_t i = 0; i < group->count; i++) {
-        const struct flow_set *set = flow_table_set(table, mac_block_word(&group->blocks[i], 0));
-        __builtin_prefetch(set->prints, 1);
-        __builtin_prefetch(set->tabs, 1);
+        sets[i] = flow_table_set(table, mac_block_word(&group->blocks[i], 0));
+        __builtin_prefetch(sets[i]->prints, 1);
     }
     expect(sitting, group, expected);
     for (size_t i = 0; i < group->count; i++) {
         struct visitor *visitor = group->visitors[i];
+        if (i + TABS_AHEAD < group->count)
+            __builtin_prefetch(sets[i + TABS_AHEAD]->tabs, 1);
         struct licence licence = {0};
         if (RARELY((visitor->is_long && !read_licence(sitting, visitor, expected[i], &licence)) ||
                    !flow_table_charge(table, mac_block_word(&group->blocks[i], 0), &licence,
@@ -338,7 +345,8 @@ AS_INLINE void receive(const struct sitting *sitting, enum link_type link, struc
     uint8_t kind = visitor->trailer->flow.kind;
     if (RARELY(kind == AS_KIND_BLANK ||
                !will_be_stripped(
-                   &sitting->checker->rules->zones[visitor->outcome->zone].zone->services, packet)))
+                   &sitting->checker->rules->zones[visitor->outcome->zone].zone->services,
+                   &visitor->packet)))
         return;
     bool has_place = visitor->is_long && visitor->trailer->list.passed < AS_MAX_HOPS;
     if (kind == AS_KIND_REGULAR && (has_place || !visitor->is_long))

@@ -252,9 +252,7 @@ struct parcel *scheduler_hold_fairly(struct scheduler *scheduler, struct fair *f
     parcel->arrived_ns = now_ns;
     scheduler->fair = fair;
     /* One whose own queue is already of the mean length is not worth the search for a heavier. */
-    if (parcel->queue == QUEUE_REQUESTS)
-        tree->longest = is_full ? (uint32_t)as_min(mean_length(fair, tree), REQUESTS_IN_A_QUEUE)
-                                : REQUESTS_IN_A_QUEUE;
+    tree->ample = is_full && parcel->queue == QUEUE_REQUESTS ? mean_length(fair, tree) : 0;
     if (!fair_push(fair, tree, parcel, path))
         return parcel;
     if (is_full)

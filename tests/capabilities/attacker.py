@@ -1,6 +1,7 @@
 """A sender of the capability scheme, written from docs/protocol.md, that keeps none of its rules."""
 
 import os
+import random
 import socket
 import struct
 import threading
@@ -53,14 +54,15 @@ class Attacker:
         nonce = os.urandom(6)
         return nonce, *self.answer_to(target, long_form(0, REQUEST, nonce), nonce)
 
-    def flood(self, target, per_second, make, burst=10):
+    def flood(self, target, per_second, make):
+        """At random times, as many attackers together would."""
         def run():
-            start = time.monotonic()
-            for sent in range(0, per_second * MOST_SECONDS, burst):
-                if self.ending.wait(max(0, start + sent / per_second - time.monotonic())):
+            due = time.monotonic()
+            for _ in range(per_second * MOST_SECONDS):
+                due += random.expovariate(per_second)
+                if self.ending.wait(max(0, due - time.monotonic())):
                     return
-                for _ in range(burst):
-                    self.send(target, make())
+                self.send(target, make())
 
         self.threads.append(threading.Thread(target=run))
         self.threads[-1].start()

@@ -66,7 +66,7 @@ def test_a_valid_annotation_earns_a_larger_grant_and_a_share_of_its_own(world, a
     for _ in range(4):
         world.site.start("agent")
         world.site.wait_for_token()
-        world.upload(100_000)
+        world.upload(50_000)
         assert world.asked()["requests"] == world.asked()["grants"]
     assert world.rulings()["renewed"] == renewed and world.zone()["notes"]["attested"] >= 4
 

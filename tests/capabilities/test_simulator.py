@@ -52,7 +52,7 @@ def test_a_flood_costs_the_same_share_of_packets(world, attacker, overload):
 
     world.upload(1)
     world.network.legacy.run("ping", "-nc1", "-W10", SERVER[0])
-    attacker.flood(SERVER[0], overload * RATE // 8 // ON_WIRE, lambda: bytes(PAYLOAD), burst=1)
+    attacker.flood(SERVER[0], overload * RATE // 8 // ON_WIRE, lambda: bytes(PAYLOAD))
     world.wait_for_drops("legacy")
     start, before = time.monotonic(), counts()[0]["legacy"]
     plain = share_in_the_lab(world, world.network.legacy)
