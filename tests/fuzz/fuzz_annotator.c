@@ -1,5 +1,6 @@
-/* The agent's packet path, from the TAP to what is shipped. The input is a list of frames, out and
- * in, each after a byte of flags and the virtio header that the kernel would give it. */
+/* The agent's packet path, from the TAP to what is shipped. The input is a byte that says which
+ * trailers the host may send, and a list of frames, out and in, each after a byte of flags and the
+ * virtio header that the kernel would give it. */
 #include <sys/socket.h>
 
 #include <linux/virtio_net.h>
@@ -14,7 +15,7 @@
 
 enum {
     INBOUND = 1,
-    ANSWERS = 2, /* the last probe comes back first, as from a stripper */
+    ANSWERS = 2, /* the last probe and the last request are answered first */
     SHIPS = 4,
     JUMBO = 8,
     STRETCHES = 16, /* an outbound packet to the size after the header, which is short to write */
@@ -26,8 +27,13 @@ static struct batch batch;
 static struct annotator annotator = {&batch};
 static struct account account;
 static int wire[2];
-static uint8_t probe_bytes[MAX_FRAME];
-static struct packet probe;
+static uint8_t probe_bytes[MAX_FRAME], request_bytes[MAX_FRAME];
+static struct packet probe, request;
+static const struct origin hosts[] = {{&account, .scheme = AS_SCHEME_SYMMETRIC, .has_token = true},
+                                      {&account, .scheme = AS_FORM_ANNOTATED, .has_token = true},
+                                      {&account, .scheme = AS_FORM_ANNOTATED},
+                                      {&account, .scheme = AS_FORM_LONG}};
+static struct origin host;
 static uint64_t now_ms;
 
 static void add_step(struct writer *out, uint8_t flags, uint16_t segment_size, struct span frame)
@@ -63,7 +69,7 @@ static struct span frame_for(const struct blueprint *blueprint, uint32_t number,
 static void seed_flow(const char *client, const char *server, uint8_t protocol)
 {
     static const uint8_t sacks[AS_TCP_MAX_OPTIONS] = {1, 1, AS_OPTION_SACK, 34, [36] = 1, 1, 1, 1};
-    uint8_t bytes[2048];
+    uint8_t bytes[4096];
     struct writer out = WRITER_ON(bytes);
     struct blueprint there = {.protocol = protocol, .tcp_flags = AS_TCP_SYN};
     must(endpoint_parse(client, 5000, &there.source, &error));
@@ -71,8 +77,9 @@ static void seed_flow(const char *client, const char *server, uint8_t protocol)
     struct blueprint back = {there.link, there.destination, there.source, protocol,
                              .tcp_flags = AS_TCP_SYN | AS_TCP_ACK};
     add_step(&out, SHIPS, 0, frame_for(&there, 0, BYTES(2, 4, 5, 0xb4)));
-    add_step(&out, INBOUND | ANSWERS, 0,
-             frame_for(&back, 1, BYTES(254, 8, 'A', 'S', 1, 0, 0, 2, 2, 4, 5, 0xb4)));
+    add_step(
+        &out, INBOUND | ANSWERS, 0,
+        frame_for(&back, 1, BYTES(254, 8, 'A', 'S', 1, 0, 0, AS_KNOWN_SCHEMES, 2, 4, 5, 0xb4)));
     there.tcp_flags = AS_TCP_ACK;
     there.payload = SPAN_OF("data");
     struct span data = frame_for(&there, protocol == AS_TCP, SPAN_OF(sacks));
@@ -81,9 +88,31 @@ static void seed_flow(const char *client, const char *server, uint8_t protocol)
     back.payload = (struct span){data.data + ADDRESSES + 2, data.size - ADDRESSES - 2};
     add_step(&out, INBOUND | ANSWERS, 0, frame_for(&back, 1400, (struct span){0}));
     add_step(&out, STRETCHES, 0, data);
+    for (int i = 0; i < 6; i++) /* until the short form will do */
+        add_step(&out, ANSWERS | SHIPS, 0, data);
     there.tcp_flags |= AS_TCP_FIN;
     add_step(&out, 0, 0, frame_for(&there, protocol == AS_TCP, BYTES(1, 1, 1, 1)));
-    SEED(written(&out));
+    for (size_t i = 0; i < AS_COUNT(hosts); i++)
+        SEED(BYTES((uint8_t)i), written(&out));
+}
+
+/* The far end opens it, and confirms unasked. */
+static void seed_passive_flow(const char *near, const char *far)
+{
+    uint8_t bytes[1024];
+    struct writer out = WRITER_ON(bytes);
+    struct blueprint back = {.protocol = AS_TCP, .tcp_flags = AS_TCP_SYN};
+    must(endpoint_parse(far, 5000, &back.source, &error));
+    must(endpoint_parse(near, 443, &back.destination, &error));
+    struct blueprint there = {back.link, back.destination, back.source, AS_TCP,
+                              .tcp_flags = AS_TCP_SYN | AS_TCP_ACK};
+    add_step(
+        &out, INBOUND, 0,
+        frame_for(&back, 0, BYTES(254, 8, 'A', 'S', 1, 0, 0, AS_KNOWN_SCHEMES, 2, 4, 5, 0xb4)));
+    add_step(&out, SHIPS, 0, frame_for(&there, 1, BYTES(2, 4, 5, 0xb4)));
+    there.tcp_flags = AS_TCP_ACK;
+    add_step(&out, ANSWERS | STRETCHES, 1000, frame_for(&there, 2, BYTES(1, 1, 1, 1)));
+    SEED(BYTES(AS_COUNT(hosts) - 1), written(&out));
 }
 
 void fuzz_prepare(void)
@@ -94,6 +123,7 @@ void fuzz_prepare(void)
     must(toy_site_admit(&site, account.keeper, &error));
     toy_site_free(&site);
     require(socketpair(AF_UNIX, SOCK_DGRAM, 0, wire) == 0);
+    seed_passive_flow("10.0.0.2", "198.51.100.2");
     for (size_t i = 0; i < 3; i++) {
         seed_flow("10.0.0.2", "198.51.100.2", (uint8_t[]){AS_TCP, AS_UDP, AS_ICMP}[i]);
         seed_flow("2001:db8::1", "2001:db8::2", (uint8_t[]){AS_TCP, AS_UDP, AS_ICMP}[i]);
@@ -112,6 +142,18 @@ static void receive(void *context, const struct shipment *shipment)
     require(!shipment->train || (packet.transport && packet.payload + packet.payload_size <= end));
 }
 
+static void keep(struct packet *packet, uint8_t *bytes, struct frame frame)
+{
+    packet_parse(packet, LINK_ETHERNET,
+                 (struct frame){memcpy(bytes, frame.data, frame.size), frame.size});
+}
+
+/* It ends all three forms. */
+static const struct as_flow *flow_of(const struct packet *packet)
+{
+    return (const struct as_flow *)(packet->payload + packet->payload_size - AS_SHORT_SIZE);
+}
+
 static void ship_all(void)
 {
     size_t count = batch.passenger_count;
@@ -123,15 +165,15 @@ static void ship_all(void)
         struct packet packet;
         if (passenger->passage != PASSAGE_ANNOTATED || passenger->segment_size)
             continue;
-        require(packet_parse(&packet, LINK_ETHERNET, passenger->frame) && packet_trailer(&packet));
+        require(packet_parse(&packet, LINK_ETHERNET, passenger->frame) &&
+                packet_scheme(&packet) == passenger->origin.scheme);
         require(packet_ip_size(&packet) <= passenger->origin.mtu);
         require(packet.protocol != AS_TCP ||
                 packet_find_tcp_option(&packet, AS_OPTION_EXPERIMENT, sizeof(struct as_mark)));
         if (passenger->is_probe)
-            packet_parse(
-                &probe, LINK_ETHERNET,
-                (struct frame){memcpy(probe_bytes, passenger->frame.data, passenger->frame.size),
-                               passenger->frame.size});
+            keep(&probe, probe_bytes, passenger->frame);
+        if (as_is_form(passenger->origin.scheme) && flow_of(&packet)->kind != AS_KIND_BLANK)
+            keep(&request, request_bytes, passenger->frame);
     }
 }
 
@@ -144,10 +186,45 @@ static void answer_probe(void)
                      .source.address = packet_destination(&probe),
                      .destination.address = packet_source(&probe),
                      .protocol = AS_ICMP,
-                     .payload = {probe.payload, probe.payload_size - sizeof(struct as_trailer)}});
+                     .payload = {probe.payload,
+                                 probe.payload_size - as_trailer_size(packet_scheme(&probe))}});
     reply.transport[0] = reply.version == 4 ? AS_ICMP_ECHO_REPLY : AS_ICMPV6_ECHO_REPLY;
     as_put16(&((struct as_probe *)reply.payload)->schemes, AS_KNOWN_SCHEMES);
-    annotator_inbound(&annotator, packet_frame(&reply, bytes), now_ms);
+    annotator_inbound(&annotator, host, packet_frame(&reply, bytes), now_ms);
+}
+
+/* As a receiver would. `choice` gives the kind, the count, which may be too great, and the terms.
+ */
+static void answer_request(uint16_t choice)
+{
+    const struct as_flow *flow = flow_of(&request);
+    struct as_return answer = {.kind = choice % 4 + AS_RETURN_GRANT,
+                               .terms.seconds = (uint8_t)(choice >> 7),
+                               .count = choice >> 2 & 7};
+    bool is_renewed = flow->kind == AS_KIND_RENEWAL && answer.kind != AS_RETURN_DEMOTION;
+    as_put32(&answer.magic, AS_RETURN_MAGIC);
+    as_put16(&answer.terms.kilobytes, choice >> 5);
+    answer.nonce = as_nonce_of(as_nonce_value(&flow->nonce) + is_renewed);
+
+    uint8_t body[sizeof(struct as_ipv6) + AS_RETURN_QUOTES + sizeof answer], bytes[256];
+    struct writer out = WRITER_ON(body);
+    struct packet reply;
+    write_span(&out, (struct span){request.ip,
+                                   (size_t)(request.transport - request.ip) + AS_RETURN_QUOTES});
+    write_span(&out, SPAN_OF(answer));
+    packet_build(&reply, bytes,
+                 &(struct blueprint){.source.address = packet_destination(&request),
+                                     .destination.address = packet_source(&request),
+                                     .protocol = AS_ICMP,
+                                     .payload = written(&out)});
+    struct as_icmp *icmp = (struct as_icmp *)reply.transport;
+    icmp->type = reply.version == 4 ? AS_ICMP_UNREACHABLE : AS_ICMPV6_TOO_BIG;
+    icmp->code = reply.version == 4 ? AS_ICMP_CODE_TOO_BIG : 0;
+    as_put16(&icmp->value, AS_RETURN_MTU);
+    /* An IPv6 packet between IPv4-mapped addresses is answered in the wrong version. */
+    require(annotator_inbound(&annotator, host, packet_frame(&reply, bytes), now_ms) ==
+                RECEPTION_OWN ||
+            reply.version != request.version);
 }
 
 static void stretch(struct frame *frame, uint16_t size)
@@ -183,20 +260,21 @@ static void step(struct reader *input)
                             {(void *)frame.rest.data, frame.rest.size}};
     struct arrival arrival;
     now_ms += (uint64_t[]){0, 0, 0, 1, 1000, 10000, 30000, 600000}[flags >> WAIT_SHIFT];
+    host.mtu = flags & JUMBO ? UINT16_MAX : 1500;
+    if (flags & ANSWERS && request.transport)
+        answer_request(size);
     if (flags & ANSWERS && probe.transport)
         answer_probe();
     require(writev(wire[0], parts, AS_COUNT(parts)) > 0);
     require(tap_read(&(struct tap){.fd = wire[1]}, batch_space(&batch), &arrival));
+    host.tag = arrival.tag;
     if (arrival.tag && flags & INBOUND) {
-        annotator_inbound(&annotator, without_padding(arrival.frame), now_ms);
+        annotator_inbound(&annotator, host, without_padding(arrival.frame), now_ms);
     } else if (arrival.tag) {
-        struct origin origin = {&account, arrival.tag, flags & JUMBO ? UINT16_MAX : 1500,
-                                AS_SCHEME_SYMMETRIC};
         if (flags & STRETCHES)
             stretch(&arrival.frame, size);
-        annotator_outbound(&annotator,
-                           batch_add(&batch, origin, arrival.frame.size, arrival.segment_size),
-                           now_ms);
+        annotator_outbound(
+            &annotator, batch_add(&batch, host, arrival.frame.size, arrival.segment_size), now_ms);
     }
     if (flags & SHIPS || batch_is_full(&batch))
         ship_all();
@@ -206,7 +284,8 @@ void fuzz_one(struct reader *input)
 {
     if (annotator.flows.uses)
         memset(&annotator.flows, 0, sizeof annotator.flows);
-    probe.transport = NULL;
+    probe.transport = request.transport = NULL;
+    host = hosts[take(input, 1) % AS_COUNT(hosts)];
     now_ms = 1;
     while (has_more(input))
         step(input);

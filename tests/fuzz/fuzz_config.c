@@ -35,7 +35,8 @@ static const char *const samples[KINDS] = {
     "ek-kind = IFX:p256, STM : p384\ndatabase = d\ncertificate-lifetime = 7 days\n" SITE,
     "[filter]\noutside = a\ninside = b\ncontrol = s\npriority = no\nreplay-rate = 2 Mpps\n"
     "queue-packets = 10k\nengine = openssl\nworkers = 2\ncpu = 1, 2\nidle = poll\nmtu = 9000\n"
-    "follow-links = on\npeers = 192.0.2.0/24\ncontrol-rate = 9/s\neal = -v\n" SITE "identity = i\n",
+    "follow-links = on\npeers = 192.0.2.0/24\ncontrol-rate = 9/s\neal = -v\n"
+    "capability-flows = 10k\nfair-queues = 100\npath-tags = no\n" SITE "identity = i\n",
     "format = 1\n[joined]\nsource = Example.com.:7470\norder = 1\n",
     "# Assayer verifier keys, format 1\n7 0x000102030405060708090a0b0c0d0e0f # weak\n",
     "[2001:db8::1]:7470",

@@ -1,6 +1,8 @@
-/* lib/packet and the filter's check. The input is a link type, an engine, and a burst of frames,
- * each after a byte that says whether to give it the right tag. OpenSSL is the judge of tags. */
-#include "filter/core/check.h"
+/* lib/packet, and the filter's check and gate. The input is a link type, an engine, and a burst of
+ * frames, each after a byte that says whether to give it the right tag. OpenSSL is the judge of
+ * tags. */
+#include "filter/core/gate.h"
+#include "lib/capability/hash.h"
 #include "lib/crypto/tag.h"
 #include "lib/packet/build.h"
 #include "lib/packet/edit.h"
@@ -11,9 +13,15 @@
     "046b17d1f2e12c4247f8bce6e563a440f277037d812deb33a0f4a13945d898c296" \
     "4fe342e2fe1a7f9b8ee7eb4a7c0f9e162bce33576b315ececbb6406837bf51f5"
 
+enum {
+    GATE_FLOWS = 1000,
+};
+
 static const char policy[] =
     "[site]\nname = a\nscheme = symmetric, asymmetric\n"
     "[protect a]\nprefix = 198.51.100.0/25, 2001:db8::/33\nrate = 1G\n"
+    "tcp = 179, 7471\nudp = 3784\nping = yes\ncapabilities = server\n"
+    "[protect b]\nprefix = 198.51.100.128/26\nrate = 1G\n"
     "[class trusted]\ntier = minivisor\n[class modest]\npackets = 100\n"
     "[spreaders]\ndestinations = 50\n[revoked]\nsender = 0000000000000001\n"
     "[verifier v]\naddress = 198.51.100.10\nkey = " POINT "\n"
@@ -47,6 +55,25 @@ static void seed_links(struct frame frame, bool ipv4)
     SEED(BYTES(LINK_ETHERNET, 1, 1), FIELD(whole), BYTES(1), FIELD(whole), BYTES(0), FIELD(whole));
 }
 
+/* For a packet that ends in a symmetric trailer, which is cut. */
+static void seed_forms(struct packet *packet, uint8_t *bytes)
+{
+    for (int form = AS_FORM_ANNOTATED; form >= AS_FORM_LONG; form--) {
+        size_t inner = form == AS_FORM_ANNOTATED ? sizeof(struct as_trailer) : 0;
+        uint32_t size = form == AS_FORM_SHORT ? AS_SHORT_SIZE : AS_LONG_SIZE;
+        for (int kind = AS_KIND_REQUEST; kind <= AS_KIND_RENEWAL; kind++) {
+            struct as_long_trailer trailer = {
+                .flow.kind = (uint8_t)kind,
+                as_tail_of((uint8_t)form, (uint16_t)(packet->payload_size - inner))};
+            packet_append(packet, (uint8_t *)(&trailer + 1) - size, size);
+            struct span whole = {bytes, packet_frame(packet, bytes).size};
+            SEED(BYTES(LINK_ETHERNET, 0, 0), FIELD(whole), BYTES(0), FIELD(whole));
+            packet_cut(packet, size);
+        }
+        packet_cut(packet, (uint32_t)inner);
+    }
+}
+
 static void seed_frames(const char *to, uint8_t protocol)
 {
     uint8_t bytes[512];
@@ -55,6 +82,8 @@ static void seed_frames(const char *to, uint8_t protocol)
     must(endpoint_parse(to, 0, &blueprint.destination, &error));
     blueprint.source = blueprint.destination;
     packet_build(&packet, bytes, &blueprint);
+    if (protocol == AS_TCP)
+        packet_set_tcp_options(&packet, (uint8_t[]){AS_OPTION_EXPERIMENT, 4, 'A', 'S'}, 4);
     SEED(BYTES(LINK_ETHERNET, 0, 0),
          FIELD(((struct span){bytes, packet_frame(&packet, bytes).size})));
     struct as_trailer trailer = {{.module = AS_MODULE_TRAFFIC, .tier = AS_TIER_PROCESS},
@@ -64,8 +93,8 @@ static void seed_frames(const char *to, uint8_t protocol)
     as_put32(&trailer.stamp.time, (uint32_t)NOW_MS);
     packet_append(&packet, &trailer, sizeof trailer);
     seed_links(packet_frame(&packet, bytes), packet.version == 4);
+    seed_forms(&packet, bytes);
 
-    packet_cut(&packet, sizeof trailer);
     struct as_signed_trailer signed_one = {
         {trailer.token, trailer.stamp},
         .tail = as_tail_of(AS_SCHEME_ASYMMETRIC, (uint16_t)packet.payload_size)};
@@ -145,12 +174,82 @@ static bool inspect(enum link_type link, struct frame frame, bool signs)
     return memcmp(trailer->tag, tag, AS_TAG_SIZE) == 0;
 }
 
+/* The gate may change only the last trailer and the checksum, which stays as right as it was. */
+static void compare(struct frame before, struct frame after)
+{
+    struct packet old, new;
+    require(packet_parse(&old, checker.link, before) && packet_parse(&new, checker.link, after));
+    uint32_t size = (uint32_t)(old.payload - old.transport) + old.payload_size;
+    uint32_t edited = packet_scheme(&old) == AS_FORM_SHORT ? AS_SHORT_SIZE : AS_LONG_SIZE;
+    require(new.transport);
+    if (old.protocol == AS_UDP && !as_get16(packet_checksum(&old)))
+        require(!as_get16(packet_checksum(&new)));
+    else
+        require(as_checksum_sum(old.transport, size, 0) % UINT16_MAX ==
+                as_checksum_sum(new.transport, size, 0) % UINT16_MAX);
+    *packet_checksum(&old) = *packet_checksum(&new);
+    memcpy(old.transport + size - edited, new.transport + size - edited,
+           edited - sizeof(struct as_tail));
+    require(memcmp(before.data, after.data, after.size) == 0);
+}
+
+static void pass_gate(struct gate *gate, const struct frame *frames, size_t count,
+                      struct outcome *outcomes)
+{
+    struct frame before[CHECK_BURST];
+    for (size_t i = 0; i < count; i++)
+        before[i] =
+            (struct frame){copy_of((struct span){frames[i].data, frames[i].size}), frames[i].size};
+    gate_burst(gate, &checker, frames, count, (struct gate_times){NOW_MS, 1}, outcomes);
+    for (size_t i = 0; i < count; i++) {
+        if (outcomes[i].for_gate)
+            compare(before[i], frames[i]);
+        else
+            require(memcmp(before[i].data, frames[i].data, frames[i].size) == 0);
+        require((outcomes[i].queue == QUEUE_REQUESTS) == (outcomes[i].verdict == AS_ASKING));
+        require((outcomes[i].queue == QUEUE_GRANTED) == (outcomes[i].verdict == AS_GRANTED));
+        if (outcomes[i].verdict == AS_ASKING || outcomes[i].verdict == AS_GRANTED)
+            gate_path(gate, checker.link, frames[i], outcomes[i]);
+    }
+}
+
+/* A stamped request, made into a packet that shows what its destination would grant, must pass. */
+static void use_grant(struct gate *gate, struct frame frame, enum as_flow_kind kind)
+{
+    struct packet packet;
+    struct outcome outcome;
+    struct mac_block blocks[MAC_BURST] = {0};
+    require(packet_parse(&packet, checker.link, frame) && packet.transport);
+    struct as_long_trailer *trailer =
+        (struct as_long_trailer *)(packet.payload + packet.payload_size) - 1;
+    struct as_capability *hop = &trailer->list.hops[--trailer->list.passed];
+    trailer->flow.kind = kind;
+    trailer->list.terms.seconds = AS_MOST_GRANT_SECONDS;
+    as_put16(&trailer->list.terms.kilobytes, UINT16_MAX);
+    capability_input(blocks->bytes, capability_value(hop), &trailer->list.terms);
+    checker.mac.engine->encrypt(&checker.mac, &gate->house->public_key, blocks, 1);
+    as_put64((as_be64 *)hop, capability_output(blocks->bytes, capability_value(hop)));
+    check_burst(&checker, &frame, 1, NOW_MS, &outcome);
+    pass_gate(gate, &frame, 1, &outcome);
+    require(outcome.verdict == AS_GRANTED);
+}
+
+static void try_gate(const struct frame *frames, size_t count, struct outcome *outcomes)
+{
+    struct gate gate = {gatehouse_new(GATE_FLOWS, false, &(struct as_hash){0})};
+    pass_gate(&gate, frames, count, outcomes);
+    for (size_t i = 0; i < count; i++)
+        if (outcomes[i].verdict == AS_ASKING)
+            use_grant(&gate, frames[i], i % 2 ? AS_KIND_RENEWAL : AS_KIND_REGULAR);
+    gatehouse_free(gate.house);
+}
+
 void fuzz_one(struct reader *input)
 {
     struct frame frames[CHECK_BURST];
     struct outcome outcomes[CHECK_BURST];
     bool is_authentic[CHECK_BURST];
-    size_t count = 0;
+    size_t count = 0, for_gate = 0;
     checker.link = take(input, 1) % (LINK_RAW + 1);
     struct mac *mac = &macs[take(input, 1) % mac_count];
     for (; count < CHECK_BURST && has_more(input); count++) {
@@ -164,7 +263,6 @@ void fuzz_one(struct reader *input)
     memset(&checker.ledger, 0, sizeof checker.ledger);
     checker.mac = *mac;
     check_burst(&checker, frames, count, NOW_MS, outcomes);
-    *mac = checker.mac;
     for (size_t i = 0; i < count; i++) {
         if (outcomes[i].is_slow)
             outcomes[i] = check_slowly(&checker, frames[i], NOW_MS);
@@ -172,5 +270,9 @@ void fuzz_one(struct reader *input)
         require(outcomes[i].verdict < AS_FORGED ||
                 (outcomes[i].verdict > AS_FORGED) == is_authentic[i]);
         require(outcomes[i].queue >= QUEUE_LEGACY || outcomes[i].verdict == AS_VALID);
+        for_gate += outcomes[i].for_gate;
     }
+    if (for_gate)
+        try_gate(frames, count, outcomes);
+    *mac = checker.mac;
 }

@@ -18,6 +18,12 @@ void fuzz_prepare(void)
     SEED(BYTES(0),
          span_of_string("[site]\nname = a\n[mail]\ndomain = @A.example., b\nscheme = symmetric\n"));
     SEED(BYTES(0), span_of_string("[site]\nname = a\n[protect a]\nprefix = ::1\nrate = 1G\n"));
+    SEED(BYTES(1), span_of_string(
+                       "[site]\nname = a\n[protect a]\nprefix = ::1\nrate = 1G\nudp = 53\n"
+                       "capabilities = client\ndscp = requests:1, granted:2\n"
+                       "[capabilities]\ngrant = 32 kB\nrate = 1 MB/s\nattested-grant = 1M\n"
+                       "attested-rate = 8M\nlifetime = 10 s\nblacklist = 1 min\n"
+                       "request-share = 5%\nsenders = without-token\n[actions]\ndemoted = drop\n"));
     const uint8_t *signature = memmem(site.text.data, site.text.size, "[signature]", 11);
     SEED(BYTES(1), ((struct span){site.text.data, (size_t)(signature - site.text.data)}));
 }
