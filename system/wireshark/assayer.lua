@@ -17,6 +17,8 @@ local VERIFIER_PORT = 7470
 local TIERS = {[0] = "unknown", "process", "minivisor", "unknown"}
 local MODULES = {"traffic", "mail"}
 local PROTOCOLS = {[ICMP] = "ICMP", [UDP] = "UDP", [ICMPV6] = "ICMPv6"}
+local FLOW_KINDS = {[0] = "blank", "request", "regular", "renewal"}
+local ANSWER_KINDS = {"grant", "refusal", "demotion"}
 local MESSAGE_NAMES = {"Hello", "Challenge", "Request", "Grant", "Refusal", "Policy request",
                        "Policy", [0x82] = "Grant, asymmetric"}
 
@@ -55,6 +57,18 @@ field("signature", "bytes", "Module's signature")
 field("version", "uint8", "Version")
 field("scheme", "uint8", "Scheme")
 field("length", "uint16", "Payload length")
+field("flow.nonce", "bytes", "Flow's nonce")
+field("flow.kind", "uint8", "Kind", base.DEC, FLOW_KINDS, 0x03)
+field("flow.passed", "uint8", "Filters passed")
+field("flow.path", "uint16", "Path tag", base.HEX)
+field("terms.kilobytes", "uint16", "Kilobytes granted")
+field("terms.seconds", "uint8", "Seconds granted")
+field("capability", "bytes", "Capability, or pre-capability")
+field("capability.time", "uint8", "Filter's time (seconds modulo 256)")
+field("capability.attested", "bool", "The request had a valid annotation", 8, nil, 0x80)
+field("answer", "none", "Destination's answer")
+field("answer.kind", "uint8", "Kind", base.DEC, ANSWER_KINDS)
+field("answer.count", "uint8", "Capabilities")
 field("mark", "none", "TCP mark")
 field("confirmation", "none", "Stripper's confirmation")
 field("confirmation.version", "uint8", "Version")
@@ -73,6 +87,8 @@ note("no_trailer", "PROTOCOL", "ERROR", "Marked, but reshaped on the way: a stri
 note("no_mark", "PROTOCOL", "NOTE", "Not marked: a stripper leaves the trailer on, as data")
 note("unknown_scheme", "UNDECODED", "WARN", "A trailer of an unknown version or scheme")
 note("cut_short", "UNDECODED", "NOTE", "Marked, but the capture stops before the trailer's end")
+note("demoted", "RESPONSE_CODE", "WARN", "Demoted: a filter has served it as legacy traffic")
+note("refused", "RESPONSE_CODE", "WARN", "The destination grants no capability")
 note("not_stripped", "RESPONSE_CODE", "WARN", "No stripper serves the protocol and port asked for")
 
 field("verifier.length", "uint32", "Length")
@@ -148,14 +164,18 @@ local function add_claim(tree, trailer, pinfo)
         TIERS[trailer(3, 1):uint() % 4], tostring(count_of(trailer(24, 1):uint())))
 end
 
--- By version, then scheme. `size` includes the claim and the tail, which all share, and the proof
--- lies between those.
+-- By version, then scheme. `size` is of the whole. One with a proof begins with a claim, and the
+-- capability scheme's have a flow before their tail, and may have a list before that.
 local CLAIM_SIZE = 27
 local SCHEMES = {
     [1] = {
         {name = "symmetric", size = 44, proof = {{"tag", 8}}},
         {name = "asymmetric", size = 197,
          proof = {{"key", 33}, {"endorsement", 64}, {"signature", 64}}},
+        {name = "capability, long", size = 60, has_flow = true, has_list = true},
+        {name = "capability, short", size = 16, has_flow = true},
+        {name = "capability, annotated", size = 104, proof = {{"tag", 8}}, has_flow = true,
+         has_list = true},
     },
 }
 
@@ -175,6 +195,75 @@ local function find_scheme(tvb, from, to)
         return scheme
     end
     return nil, not scheme and size >= TAIL_SIZE
+end
+
+-- Capabilities
+
+local MAX_HOPS, CAPABILITY_SIZE, LIST_SIZE, FLOW_SIZE = 4, 8, 44, 7
+local QUOTED_SIZE, ANSWER_SIZE = 20, 15 -- the first is from the transport header on
+local TERMS = {{"kilobytes", 2}, {"seconds", 1}}
+local DEMOTED = 4
+
+local function add_capability(tree, range)
+    tree = tree:add(fields.capability, range)
+    tree:add(fields["capability.time"], range(0, 1))
+    tree:add(fields["capability.attested"], range(1, 1))
+end
+
+-- Places that are still empty are left out.
+local function add_list(tree, list)
+    for at = 0, (MAX_HOPS - 1) * CAPABILITY_SIZE, CAPABILITY_SIZE do
+        if list(at, CAPABILITY_SIZE):uint64() ~= UInt64.new(0) then
+            add_capability(tree, list(at, CAPABILITY_SIZE))
+        end
+    end
+    for hop = 0, MAX_HOPS - 1 do
+        local tag = list(MAX_HOPS * CAPABILITY_SIZE + 2 * hop, 2)
+        if tag:uint() ~= 0 then
+            tree:add(fields["flow.path"], tag)
+        end
+    end
+    add_in_turn(tree, list(LIST_SIZE - 4), TERMS, "terms.")
+    tree:add(fields["flow.passed"], list(LIST_SIZE - 1))
+end
+
+local function add_flow(tree, flow)
+    local kind = flow(6, 1):uint()
+    local summary = ("%s, flow %s"):format(FLOW_KINDS[kind % 4], flow(0, 6):bytes():tohex(true))
+    add_in_turn(tree, flow, {{"nonce", 6}, {"kind", 1}}, "flow.")
+    if kind % (2 * DEMOTED) >= DEMOTED then
+        tree:add_proto_expert_info(notes.demoted)
+        return "demoted " .. summary
+    end
+    return summary
+end
+
+-- What follows the quotation, if the ICMP message between these offsets is a destination's answer.
+local function find_answer(tvb, protocol, from, to)
+    local at = from + 8 + (protocol == ICMP and 20 or 40) + QUOTED_SIZE
+    local too_big = protocol == ICMP and "\3\4" or "\2"
+    to = math.min(to, tvb:len())
+    if at + ANSWER_SIZE <= to and tvb:raw(from, #too_big) == too_big and
+        tvb(from + 6, 2):uint() == 0xffff and tvb:raw(at, 4) == "ASYC" then
+        return tvb(at, to - at)
+    end
+end
+
+local function add_answer(tree, answer)
+    local kind = ANSWER_KINDS[answer(4, 1):uint()] or "unknown answer"
+    tree = tree:add(fields.answer, answer)
+    add_in_turn(tree, answer(4), {{"answer.kind", 1}, {"flow.nonce", 6}, {"terms.kilobytes", 2},
+                                  {"terms.seconds", 1}, {"answer.count", 1}})
+    for hop = 1, math.min(answer(14, 1):uint(), MAX_HOPS,
+                          math.floor((answer:len() - ANSWER_SIZE) / CAPABILITY_SIZE)) do
+        add_capability(tree, answer(ANSWER_SIZE + (hop - 1) * CAPABILITY_SIZE, CAPABILITY_SIZE))
+    end
+    if kind == "grant" then
+        kind = ("grant of %d kB in %d s"):format(answer(11, 2):uint(), answer(13, 1):uint())
+    elseif kind == "refusal" or kind == "demotion" then
+        tree:add_proto_expert_info(kind == "refusal" and notes.refused or notes.demoted)
+    end
+    return ("%s, flow %s"):format(kind, answer(5, 6):bytes():tohex(true))
 end
 
 -- Packets
@@ -198,7 +287,7 @@ local function find_options(tvb, at, to)
     return found
 end
 
--- Describes the TCP, UDP or echo message between these offsets, or returns nil.
+-- Describes the TCP, UDP, echo message or answer between these offsets, or returns nil.
 local function parse_transport(tvb, protocol, from, to)
     local packet = {protocol = protocol, from = from, payload = from + 8, to = to, options = {}}
     if from + (protocol == TCP and 20 or 8) > math.min(to, tvb:len()) then
@@ -217,7 +306,8 @@ local function parse_transport(tvb, protocol, from, to)
         local kind = tvb(from, 1):uint()
         packet.is_reply = kind == (protocol == ICMP and 0 or 129)
         if not packet.is_reply and kind ~= (protocol == ICMP and 8 or 128) then
-            return nil
+            packet.answer = find_answer(tvb, protocol, from, to)
+            return packet.answer and packet
         end
     end
     packet.scheme, packet.is_unknown = find_scheme(tvb, packet.payload, to)
@@ -342,8 +432,8 @@ end
 -- Only Ethernet lets a script look at a frame and then leave it.
 assayer:register_heuristic("eth", function(frame)
     local size = frame:len()
-    set_shim(assayer.prefs.strip and size == frame:reported_len() and size > TAIL_REACH and
-             frame:raw(size - TAIL_REACH):find("ASSAY", 1, true) ~= nil)
+    set_shim(assayer.prefs.strip and size == frame:reported_len() and size > TAIL_SIZE and
+             frame:raw(math.max(0, size - TAIL_REACH)):find("ASSAY", 1, true) ~= nil)
     return false
 end)
 
@@ -364,13 +454,22 @@ local function add_trailer(tree, frame, packet, pinfo)
     local size = packet.scheme.size
     local trailer = frame(packet.to - size, size)
     tree = tree:add(fields.trailer, trailer):append_text(", " .. packet.scheme.name)
-    local summary = add_claim(tree, trailer, pinfo)
-    add_in_turn(tree, trailer(CLAIM_SIZE), packet.scheme.proof)
+    local summaries, flow_at = {}, size - TAIL_SIZE - FLOW_SIZE
+    if packet.scheme.proof then
+        table.insert(summaries, add_claim(tree, trailer, pinfo))
+        add_in_turn(tree, trailer(CLAIM_SIZE), packet.scheme.proof)
+    end
+    if packet.scheme.has_list then
+        add_list(tree, trailer(flow_at - LIST_SIZE, LIST_SIZE))
+    end
+    if packet.scheme.has_flow then
+        table.insert(summaries, 1, add_flow(tree, trailer(flow_at, FLOW_SIZE)))
+    end
     add_in_turn(tree, trailer(size - 4), {{"version", 1}, {"scheme", 1}, {"length", 2}})
     if packet.protocol == TCP and not packet.options[MARK_SIZE] then
         tree:add_proto_expert_info(notes.no_mark)
     end
-    return summary
+    return table.concat(summaries, ", ")
 end
 
 local function add_mark(tree, frame, packet)
@@ -424,13 +523,13 @@ function assayer.dissector(frame, pinfo, root)
         return 0
     end
     local mark, confirmation = packet.options[MARK_SIZE], packet.options[CONFIRMATION_SIZE]
-    local probe = find_probe(frame, packet)
+    local probe = not packet.answer and find_probe(frame, packet)
     -- A server with no stripper echoes a trailer, which is then only data.
     local trailer = packet.scheme and not packet.is_reply and
         frame(packet.to - packet.scheme.size, packet.scheme.size)
     local tail = packet.is_unknown and not packet.is_reply and
         frame(packet.to - TAIL_SIZE, TAIL_SIZE)
-    local place = trailer or tail or probe or confirmation or mark
+    local place = packet.answer or trailer or tail or probe or confirmation or mark
     if not place then
         return 0
     end
@@ -451,6 +550,9 @@ function assayer.dissector(frame, pinfo, root)
     end
     if probe then
         summary = add_probe(tree, probe, packet)
+    end
+    if packet.answer then
+        summary = add_answer(tree, packet.answer)
     end
     tree:append_text(", " .. summary)
     pinfo.cols.info:append(" [Assayer: " .. summary .. "]")

@@ -17,7 +17,7 @@ from traffic import datagrams, receive, until_stripped
 
 from lab.load import request
 from lab.network import SERVER, VERIFIER
-from lab.processes import ROOT, run, wait_until
+from lab.processes import BIN, ROOT, run, wait_until
 from lab.site import ASSAYER
 
 SCRIPT = ROOT / "system/wireshark/assayer.lua"
@@ -30,7 +30,10 @@ TIERS = {"1": "process", "2": "minivisor"}
 FIGURES = ("packets", "bytes", "destinations")
 CLAIM = ["trailer", "sender", "key_id", "tier", *(f"digest.{name}" for name in FIGURES)]
 NOTES = ["expired", "stale", "no_trailer", "no_mark", "unknown_scheme", "cut_short", "not_stripped",
-         "verifier.refused", "verifier.malformed"]
+         "demoted", "refused", "verifier.refused", "verifier.malformed"]
+FLOW = ["flow.nonce", "flow.kind", "flow.passed", "flow.path", "terms.kilobytes", "terms.seconds",
+        "capability", "capability.time", "capability.attested", "answer.kind", "answer.count"]
+NONCE, HOPS, TERMS = b"nonce!", b"\7\x80hash-1" + b"\x09\1hash-2", b"\1\2\x0a"
 
 
 @pytest.fixture
@@ -125,6 +128,20 @@ def cut(frames, sizes):
                                + frame[:size] for frame, size in zip(frames, sizes))
 
 
+def form(number, kind, size=0, claim=b""):
+    """A trailer of the capability scheme, for a payload of that size."""
+    listed = HOPS.ljust(32, b"\0") + b"\xab\xcd\0\1\0\0\0\0" + TERMS + b"\2"
+    return claim + listed * (number != 4) + NONCE + struct.pack(">B5sBBH", kind, b"ASSAY", 1,
+                                                                number, size)
+
+
+def answer(version, kind, hops=b"", mtu=0xffff):
+    body = b"ASYC" + bytes([kind]) + NONCE + TERMS + bytes([len(hops) // 8]) + hops
+    if version == 4:
+        return ipv4(1, struct.pack(">BB4xH", 3, 4, mtu) + UDP4[14:54] + body)
+    return ipv6(58, struct.pack(">B5xH", 2, mtu) + UDP6[14:74] + body)
+
+
 def test_every_field_of_the_worked_trailers(dissect):
     packets = dissect(pcap(ANNOTATED), *CLAIM, "module", "expiry", "time", "age", "nonce", "tag",
                       "version", "scheme", "length")
@@ -183,6 +200,37 @@ def test_a_signed_trailer_and_its_grant(dissect, assayer, tmp_path):
     assert packet["key"] + packet["endorsement"] + packet["signature"] == capture[-170:-9].hex()
     grants = pcap([udp(7470, b"ASYV\1\x82" + bytes(size)) for size in (116, 68)])
     assert list(map(notes_of, dissect(grants))) == [[], ["verifier.malformed"]]
+
+
+def test_the_three_forms_of_the_capability_scheme(dissect, tshark):
+    capture = pcap([udp(9, b"data" + form(3, 1, 4)), udp(9, b"data" + form(4, 2, 4)),
+                    udp(9, b"data" + form(5, 3, 4, UDP4[-44:])), tcp(MARK, form(4, 2 | 4)),
+                    tcp(MARK, form(4, 2, 1)), tcp(MARK, form(6, 2))])
+    long, short, annotated, *others = dissect(capture, *FLOW, "nonce", "tag", "/udp.length")
+    assert short == {"flow.nonce": NONCE.hex(), "flow.kind": "2", "/udp.length": "12"}
+    assert long == short | {
+        "flow.kind": "1", "flow.passed": "2", "flow.path": "0xabcd,0x0001",
+        "terms.kilobytes": "258", "terms.seconds": "10", "capability": HOPS.hex(",", 8),
+        "capability.time": "7,9", "capability.attested": "1,0"}
+    assert annotated == long | {"flow.kind": "3", "nonce": "1", "tag": UDP4[-17:-9].hex()}
+    assert list(map(notes_of, others)) == [["demoted"], ["no_trailer"], ["unknown_scheme"]]
+    assert f"[Assayer: demoted regular, flow {NONCE.hex()}]" in tshark(capture)
+
+
+@pytest.mark.parametrize("version", [4, 6])
+def test_a_destinations_answers(dissect, tshark, version):
+    whole = answer(version, 1, HOPS)
+    capture = pcap([whole, answer(version, 2), answer(version, 3), answer(version, 1, mtu=1400),
+                    whole.replace(b"ASYC", b"ASYD")])
+    grant, refusal, demotion, *others = dissect(capture, *FLOW)
+    assert grant == {"answer.kind": "1", "flow.nonce": NONCE.hex(), "terms.kilobytes": "258",
+                     "terms.seconds": "10", "answer.count": "2", "capability": HOPS.hex(",", 8),
+                     "capability.time": "7,9", "capability.attested": "1,0"}
+    assert (notes_of(refusal), notes_of(demotion), others) == (["refused"], ["demoted"], [{}, {}])
+    assert "[Assayer: grant of 258 kB in 10 s, flow" in tshark(capture)
+
+    packets = dissect(cut([whole] * len(whole), range(len(whole))), "answer.count", "capability")
+    assert [len(packet) for packet in packets] == [0] * (len(whole) - 16) + [1] * 8 + [2] * 8
 
 
 @pytest.mark.parametrize("number", sorted({number for number, _ in LINKS.values()}))
@@ -359,6 +407,37 @@ def record_a_visit(site, upload):
     site.start("agent")
     wait_until(lambda: site.agent()["failures"], "a refusal")
     return tap.finish(), status, policy
+
+
+def test_the_real_agent_filter_and_receiver(site, dissect):
+    site.edit_policy("[protect main]\n", "[protect main]\ncapabilities = server\n")
+    (site.folder / "receiver.conf").write_text(
+        "[receiver]\ninterface = eth0\n[site lab]\npolicy = policy.conf\nowner = owner.pub\n")
+    site.configure("agent", "tpm", "none")
+    # With no more rights than its unit gives it.
+    rights = re.findall(r"(?m)^CapabilityBoundingSet=(.*)", "".join(
+        (ROOT / "system/units" / name).read_text()
+        for name in ("daemon.inc", "assayer-receiver.service")))
+    site.commands["receiver"] = [
+        "setpriv", "--bounding-set=-all," + ",".join(rights).replace(" ", ",").replace(
+            "CAP_", "+").lower(), BIN / "assayer-receiver"]
+    site.strip("install")
+    for name in ("filter", "receiver", "agent"):
+        site.start(name)
+    site.wait_for_filter()
+    wait_until(lambda: request(site.network.client, site.web, SERVER[0], b"a", give_up=20).intact
+               and site.agent()["capabilities"]["grants"], "a grant")
+    tap, upload = Tap(site.network.isp, "edge"), os.urandom(10000).hex().encode()
+    assert request(site.network.client, site.web, SERVER[1], upload, give_up=20).intact
+    packets = dissect(tap.finish(), *FLOW, "scheme", "/http.file_data")
+
+    asking = next(packet for packet in packets if packet.get("flow.kind") == "1")
+    grant = next(packet for packet in packets if packet.get("answer.kind") == "1")
+    showing = next(packet for packet in packets if packet.get("flow.kind") == "2")
+    assert asking["flow.nonce"] == grant["flow.nonce"] and "capability" not in asking
+    assert [showing[name] for name in ("flow.nonce", "capability", "terms.kilobytes")] == \
+        [grant["flow.nonce"], grant["capability"], "32"]
+    assert upload.decode() in [packet.get("/http.file_data") for packet in packets]
 
 
 def test_the_real_agent_stripper_and_verifier(site, dissect, check):
