@@ -14,7 +14,7 @@ ifneq ($(words $(PREFIX)) $(filter /%,$(PREFIX)),1 $(PREFIX))
 $(error PREFIX must begin with a / and have no space)
 endif
 
-DAEMONS := agent filter verifier ca relay milter
+DAEMONS := agent filter verifier ca relay milter receiver
 PARTS   := command $(DAEMONS) strip minivisor
 RELEASE := $(shell sed -n 's/^\#define AS_RELEASE "\(.*\)"/\1/p' include/assayer/limits.h)
 SHARE   := $(PREFIX)/share
@@ -43,6 +43,7 @@ verifier_files  := $(call daemon,verifier)
 ca_files        := $(call daemon,ca)
 relay_files     := $(call daemon,relay) $(call program,assayer-sendmail,8)
 milter_files    := $(call daemon,milter) $(call into,$(SHARE)/assayer/rspamd,system/rspamd/assayer.lua)
+receiver_files  := $(call daemon,receiver)
 strip_files     := $(call program,assayer-strip,1) $(call unit,assayer-strip@)
 minivisor_files := $(call into,$(BOOTDIR),$(MINIVISOR)) system/grub-entries:$(GRUBDIR)/25_minivisor
 

@@ -14,9 +14,10 @@ pytestmark = pytest.mark.long
 
 DAEMONS = ("filter", "ca", "verifier", "agent")
 # A library, and the only parts that may bring it.
-HEAVY = {"librte-eal23": {"filter"}, "libpq5": {"ca"}, "libbpf1": {"agent", "strip"},
+HEAVY = {"librte-eal23": {"filter"}, "libpq5": {"ca"},
+         "libbpf1": {"agent", "strip", "receiver"},
          "libtss2-tctildr0": {"agent", "verifier"}, "libmilter1.0.1": {"milter"},
-         "libcurl4": {"relay"}, "assayer": {*DAEMONS, "relay", "milter"}}
+         "libcurl4": {"relay"}, "assayer": {*DAEMONS, "relay", "milter", "receiver"}}
 
 
 def keeps_the_site_up(site, roots):
@@ -46,10 +47,11 @@ def keeps_the_site_up(site, roots):
 def test_each_package_alone_does_its_part(site, debian, tmp_path):
     with ExitStack() as stack:
         roots = {part: stack.enter_context(clean_root(debian, tmp_path / part))
-                 for part in (*DAEMONS, "strip", "minivisor", "relay", "milter")}
+                 for part in (*DAEMONS, "strip", "minivisor", "relay", "milter", "receiver")}
         for part, root in roots.items():
             root.run(f"apt-get install ./assayer-{part}_*.deb "
-                     + ("./assayer_*.deb" if part in HEAVY["assayer"] else ""))
+                     + ("./assayer_*.deb" if part in HEAVY["assayer"] else "")
+                     + (" ./assayer-strip_*.deb" if part == "receiver" else ""))
             assert root.installed() & set(HEAVY) == {name for name in HEAVY if part in HEAVY[name]}
         assert (roots.pop("minivisor").path / "boot/minivisor.img").read_bytes() == (
             ROOT / "build/minivisor/minivisor.img").read_bytes()

@@ -8,7 +8,7 @@ import pytest
 
 from lab.processes import BIN, ROOT, run
 
-DAEMONS = ("agent", "ca", "filter", "milter", "relay", "verifier")
+DAEMONS = ("agent", "ca", "filter", "milter", "receiver", "relay", "verifier")
 PREFIX = "/opt/assayer"
 
 
@@ -45,7 +45,7 @@ def test_a_second_install_keeps_the_configs_and_uninstall_leaves_only_them(tmp_p
 def test_everything_has_help_with_an_example_a_version_and_a_manual_page(staged):
     release = re.match(r"assayer \((.*?)\)", (ROOT / "debian/changelog").read_text())[1]
     programs = [[path] for path in sorted((staged / "bin").iterdir())]
-    assert len(programs) == 11 and len(commands()) > 20
+    assert len(programs) == 12 and len(commands()) > 20
     for words in programs + [[staged / "bin/assayer", name] for name in commands()]:
         name = "-".join((words[0].name, *words[1:]))
         assert run(*words, "--version") == f"assayer {release}\n"
@@ -71,7 +71,7 @@ def test_the_manual_page_of_the_configs_has_every_key(staged, assayer, tmp_path)
 
 
 @pytest.mark.parametrize("line, offered", [
-    ("assayer s", "sign strip status sample"),
+    ("assayer s", "sign strip status sample sim"),
     ("assayer check --k", "--keys"),
     ("assayer check --keys ", ""),
     ("assayer check --json --engine a", "aesni"),
@@ -103,7 +103,7 @@ def test_zsh_completes(staged):
 
 def test_the_shipped_configs_take_a_new_sites_files(staged, assayer, tmp_path):
     assayer("init", tmp_path, "--prefix", "192.0.2.0/24", "--rate", "1G", "--verifier", "192.0.2.1",
-            "--mail", "example.com")
+            "--mail", "example.com", "--capabilities")
     (tmp_path / "relay.password").write_text("secret")
     for daemon in DAEMONS:
         text = (staged.parents[1] / f"etc/assayer/{daemon}.conf").read_text()
