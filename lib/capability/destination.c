@@ -144,8 +144,11 @@ enum ruling destination_answer(struct destination *destination, const struct gra
         return RULING_UNINVITED;
 
     struct allowance allowance = is_attested(&petition->list) ? rules->attested : rules->plain;
-    uint64_t since = settle(sender, petition->used, allowance.rate, now_ms);
     uint64_t most = allowance.rate * answer->terms.seconds;
+    /* The stripper's count outlives a restart, or a sender's place here, and may be of days. */
+    if (!sender->used)
+        sender->used = petition->used - as_min(petition->used, most - allowance.first);
+    uint64_t since = settle(sender, petition->used, allowance.rate, now_ms);
     if (sender->debt + allowance.first > most)
         return RULING_OVER_RATE;
     uint64_t wanted = since * GROWTH > allowance.first ? since * GROWTH : allowance.first;
