@@ -11,6 +11,9 @@ enum {
     ALL_SEGMENTS = (1 << SEGMENTS) - 1,
     FIRST_WINDOW = 10,
     LEAST_TIMEOUT_MS = 200,
+    /* Or a packet that follows an acknowledgement would always find the room that the last one
+     * left. */
+    JITTER_NS = 100000,
 };
 
 /* One attempt. Each begins with no capability, as in the papers. */
@@ -66,9 +69,9 @@ static uint64_t send_one(struct world *world, struct runner *runner, uint32_t nu
 {
     uint16_t size = runner->is_open ? FULL_SIZE : SMALL_SIZE;
     struct datagram *datagram = world_datagram(world, runner->endpoint, size, RECEPTION_SENDER);
-    runner->link_free_ns =
-        (runner->link_free_ns > world->now_ns ? runner->link_free_ns : world->now_ns) +
-        8 * NS_PER_SECOND * wire_size(size) / world->scenario->access_rate;
+    uint64_t ready_ns = world->now_ns + dice_below(&world->dice, JITTER_NS);
+    runner->link_free_ns = (runner->link_free_ns > ready_ns ? runner->link_free_ns : ready_ns) +
+                           8 * NS_PER_SECOND * wire_size(size) / world->scenario->access_rate;
     datagram->parcel.queue = world->rivals.senders;
     datagram->on_reply = on_reply;
     datagram->owner = runner;

@@ -5,9 +5,6 @@
 
 enum {
     SLAB = 4096,
-    /* Or a sender whose packets follow its acknowledgements would always find the room that its
-     * last one left. */
-    JITTER_NS = 100000,
 };
 
 /* The paper's most favourable guess at how often SIFF's routers could change their secrets. */
@@ -91,7 +88,7 @@ void world_send(struct world *world, struct datagram *datagram, uint64_t at_ns)
         return;
     }
     at_ns += terrain_home(world->terrain, datagram->endpoint)->delay_ns + way.wait_ns;
-    agenda_add(&world->agenda, at_ns + dice_below(&world->dice, JITTER_NS), arrive, datagram);
+    agenda_add(&world->agenda, at_ns, arrive, datagram);
 }
 
 /* A permit takes its nonces from a function with no argument. */

@@ -33,7 +33,7 @@ bool flow_set_may_reclaim(const struct flow_set *set, size_t way, uint64_t now_m
                                          (uint64_t)tab->used * tab->seconds * MS_PER_SECOND;
 }
 
-/* A bit for each way. These loops become a few vector instructions. */
+/* A bit for each way. The loop becomes a few vector instructions. */
 struct search {
     unsigned live, matching;
 };
@@ -41,13 +41,12 @@ struct search {
 AS_INLINE struct search search(const struct flow_set *set, uint32_t print, uint32_t now)
 {
     static const unsigned bits[FLOW_TABLE_WAYS] = {1, 2, 4, 8, 16, 32, 64, 128};
-    struct search found = {0};
-    for (size_t way = 0; way < FLOW_TABLE_WAYS; way++) {
-        found.live |= -(unsigned)((int32_t)set->expiries[way] > (int32_t)now) & bits[way];
-        found.matching |= -(unsigned)(set->prints[way] == print) & bits[way];
-    }
-    found.matching &= found.live;
-    return found;
+    unsigned both = 0;
+    for (size_t way = 0; way < FLOW_TABLE_WAYS; way++)
+        both |=
+            -(unsigned)((int32_t)set->expiries[way] > (int32_t)now) &
+            (bits[way] | (-(unsigned)(set->prints[way] == print) & bits[way] << FLOW_TABLE_WAYS));
+    return (struct search){both % (1 << FLOW_TABLE_WAYS), both >> FLOW_TABLE_WAYS};
 }
 
 /* FLOW_TABLE_WAYS if there is none. */

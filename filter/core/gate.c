@@ -10,7 +10,7 @@
 #include "lib/packet/edit.h"
 
 enum {
-    TABS_AHEAD = 4,
+    SETS_AHEAD = 8, /* with a whole burst's at once, the CPU stalls on their page walks */
 };
 
 struct gatehouse *gatehouse_new(uint64_t flows, bool is_shared, const struct as_hash *seed)
@@ -192,31 +192,31 @@ AS_INLINE uint64_t shown_by(const struct visitor *visitor)
 /* Sets `expected` to the capability that each with a list must show. */
 AS_INLINE void expect(const struct sitting *sitting, const struct group *group, uint64_t *expected)
 {
-    struct mac_block blocks[2][CHECK_BURST], hashes[CHECK_BURST];
-    size_t counts[2] = {0};
+    struct mac_block blocks[CHECK_BURST], older[CHECK_BURST];
+    uint64_t newer = sitting->gate->period % 2, olders = 0;
+    bool has_lists = false;
     for (size_t i = 0; i < group->count; i++) {
-        expected[i] =
-            group->visitors[i]->is_long ? shown_by(group->visitors[i]) & CAPABILITY_HEAD : 0;
-        if (group->visitors[i]->is_long)
-            bind_to(&blocks[expected[i] >> 63][counts[expected[i] >> 63]++], &group->blocks[i],
-                    expected[i]);
+        bool is_long = group->visitors[i]->is_long;
+        expected[i] = is_long ? shown_by(group->visitors[i]) & CAPABILITY_HEAD : newer << 63;
+        bind_to(&blocks[i], &group->blocks[i], expected[i]);
+        has_lists |= is_long;
+        if (RARELY(expected[i] >> 63 != newer))
+            older[olders++] = blocks[i];
     }
-    if (counts[0] + counts[1] == 0)
+    if (!has_lists)
         return;
-    for (size_t secret = 0; secret < 2; secret++) {
-        encrypt(sitting, &sitting->gate->secrets[secret], blocks[secret], counts[secret]);
-        counts[secret] = 0;
-    }
-    for (size_t i = 0; i < group->count; i++) {
-        if (!group->visitors[i]->is_long)
-            continue;
+    encrypt(sitting, &sitting->gate->secrets[newer], blocks, group->count);
+    encrypt(sitting, &sitting->gate->secrets[!newer], older, olders);
+    for (size_t i = 0, n = 0; i < group->count; i++) {
         expected[i] =
-            stamp_of(&blocks[expected[i] >> 63][counts[expected[i] >> 63]++], expected[i]);
-        capability_input(hashes[i].bytes, expected[i], &group->visitors[i]->trailer->list.terms);
+            stamp_of(RARELY(expected[i] >> 63 != newer) ? &older[n++] : &blocks[i], expected[i]);
+        if (group->visitors[i]->is_long)
+            capability_input(blocks[i].bytes, expected[i],
+                             &group->visitors[i]->trailer->list.terms);
     }
-    encrypt(sitting, &sitting->gate->house->public_key, hashes, group->count);
+    encrypt(sitting, &sitting->gate->house->public_key, blocks, group->count);
     for (size_t i = 0; i < group->count; i++)
-        expected[i] = capability_output(hashes[i].bytes, expected[i]);
+        expected[i] = capability_output(blocks[i].bytes, expected[i]);
 }
 
 AS_INLINE bool read_licence(const struct sitting *sitting, const struct visitor *visitor,
@@ -229,6 +229,13 @@ AS_INLINE bool read_licence(const struct sitting *sitting, const struct visitor 
     return shown_by(visitor) == expected && age < terms->seconds && as_terms_are_sound(terms);
 }
 
+AS_INLINE void prefetch_set(const struct flow_table *table, const struct mac_block *id)
+{
+    const struct flow_set *set = flow_table_set(table, mac_block_word(id, 0));
+    __builtin_prefetch(set->prints, 1);
+    __builtin_prefetch(set->tabs, 1);
+}
+
 /* Renewals that pass join `stamped`. */
 AS_INLINE void check_regulars(const struct sitting *sitting, struct group *group,
                               struct group *stamped)
@@ -236,17 +243,13 @@ AS_INLINE void check_regulars(const struct sitting *sitting, struct group *group
     struct flow_table *table = &sitting->gate->house->table;
     uint64_t expected[CHECK_BURST];
     identify(sitting, group, false);
-    /* A set's second line comes later, since the CPU can await only so many. */
-    const struct flow_set *sets[CHECK_BURST];
-    for (size_t i = 0; i < group->count; i++) {
-        sets[i] = flow_table_set(table, mac_block_word(&group->blocks[i], 0));
-        __builtin_prefetch(sets[i]->prints, 1);
-    }
+    for (size_t i = 0; i < group->count && i < SETS_AHEAD; i++)
+        prefetch_set(table, &group->blocks[i]);
     expect(sitting, group, expected);
     for (size_t i = 0; i < group->count; i++) {
         struct visitor *visitor = group->visitors[i];
-        if (i + TABS_AHEAD < group->count)
-            __builtin_prefetch(sets[i + TABS_AHEAD]->tabs, 1);
+        if (i + SETS_AHEAD < group->count)
+            prefetch_set(table, &group->blocks[i + SETS_AHEAD]);
         struct licence licence = {0};
         if (RARELY((visitor->is_long && !read_licence(sitting, visitor, expected[i], &licence)) ||
                    !flow_table_charge(table, mac_block_word(&group->blocks[i], 0), &licence,

@@ -10,7 +10,8 @@ import pytest
 
 BUILD = Path(__file__).parents[2] / "build"
 MAPS = Path(os.environ.get("ASSAYER_TOPOLOGIES", BUILD / "../../shared/data/topology"))
-SMALL = ["--networks", "120", "--link", "10M", "--duration", "4s"]  # 100 stubs
+FEW = ["--networks", "120", "--link", "10M"]  # 100 stubs
+SMALL = [*FEW, "--duration", "4s"]
 TINY = ["tva-6", "--attackers", "0", "--defences", "none", "--duration", "50ms"]
 COLUMNS = ["attackers", "groups", "defence", "flood", "attempts", "lossless", 1, 3, 10, "median",
            "through"]
@@ -32,7 +33,7 @@ def table(*words, **options):
 
 
 def test_a_legacy_flood_of_ten_times_the_link():
-    rows = table("tva-6", *SMALL, "--duration", "20s", "--attackers", "50", "--attack-rate", "2M")
+    rows = table("tva-6", *FEW, "--duration", "20s", "--attackers", "50", "--attack-rate", "2M")
     assert rows["none"]["through"] == pytest.approx(0.1, abs=0.02) and rows["none"][10] == 0
     assert rows["siff"][10] == pytest.approx(1 - (1 - 0.08) ** 10, abs=0.1)
     assert rows["capabilities"]["lossless"] == rows["capabilities"][1] == 1
@@ -55,7 +56,7 @@ def test_path_tags_part_senders_from_a_flood_of_requests(tmp_path):
 
 
 def test_an_imprecise_grant_does_brief_harm(tmp_path):
-    table("tva-9", *SMALL, "--duration", "20s", "--attackers", "80", "--groups", "1", "--csv",
+    table("tva-9", *FEW, "--duration", "20s", "--attackers", "80", "--groups", "1", "--csv",
           tmp_path / "out")
     rows = list(csv.DictReader((tmp_path / "out").open()))
 
@@ -97,7 +98,7 @@ def test_a_botnet_with_tokens_wins_only_in_the_senders_class(tmp_path):
 
 def test_a_seed_gives_one_result_and_the_files_agree_with_the_table(tmp_path):
     def run(name, seed):
-        rows = table("tva-7", *SMALL, "--attackers", "5,20", "--attack-rate", "600k", "--seed",
+        rows = table("tva-7", *FEW, "--attackers", "5,20", "--attack-rate", "600k", "--seed",
                      seed, "--duration", "2s", "--csv", tmp_path / name, "--svg", tmp_path / "svg")
         return rows, (tmp_path / name).read_text()
 
