@@ -33,3 +33,15 @@ def test_signed_packets_cost_the_checks_that_they_should(assayer):
         ("bad-token", 1), ("no-room", 0)]
     assert [round(line["accepted"] / line["offered"], 2) for line in lines] == [1, 1, 1, 0, 0, 0]
     assert signing["ns_per_packet"] > 0
+
+
+def test_each_kind_of_capability_packet_is_timed_and_accepted(assayer):
+    lines = [json.loads(line) for line in assayer("bench", "capabilities", "--json").stdout.split()]
+    assert [line["case"] for line in lines] == [
+        "request", "request-flooded", "regular-cached", "regular-uncached", "renewal-cached",
+        "renewal-uncached"]
+    for line in lines:
+        assert list(line) == ["case", "ns_per_packet", "symmetric_ns", "ratio", "offered",
+                              "accepted", "queues"]
+        assert line["accepted"] == line["offered"] > 0
+    assert [line["case"] for line in lines if line["queues"]] == ["request-flooded"]
