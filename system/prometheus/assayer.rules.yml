@@ -128,7 +128,8 @@ groups:
             > 0.05
           and
           sum without (worker) (rate(
-            assayer_queue_dropped_packets_total{queue!~"legacy|verifier|neighbours|delayed"}[2m]
+            assayer_queue_dropped_packets_total{
+              queue!~"legacy|verifier|neighbours|delayed|requests|granted"}[2m]
           )) > 1
         for: 3m
         labels:

@@ -112,7 +112,8 @@ CASES = {
     "AssayerAttestedTrafficDropped": (
         [firing(queue("modest", 1e6, 0) + queue("busy", 94, 6), "6%", queue="busy", **ZONE)],
         [queue("busy", 96, 4), queue("busy", 1, 0.5),
-         *(queue(name, 1, 1000) for name in ("legacy", "verifier", "neighbours", "delayed"))]),
+         *(queue(name, 1, 1000)
+           for name in ("legacy", "verifier", "neighbours", "delayed", "requests", "granted"))]),
     "AssayerReplayMemoryFull": (
         [firing(verdicts(valid=94, overload=6, legacy=1e6), "6%", **ZONE)],
         [verdicts(valid=96, overload=4), verdicts(valid=0, overload=0)]),
@@ -300,6 +301,7 @@ def reload(site, name):
 def test_a_real_prometheus_fills_every_panel_and_knows_every_name(site):
     prometheus = Prometheus(site)  # first, since it takes 5 s to find its targets
     site.edit_policy("[ca]", "[spreaders]\ndestinations = 100\n[ca]")  # for the queue `delayed`
+    site.edit_policy("[protect main]\n", "[protect main]\ncapabilities = server\n")  # and two more
     for name, address in Prometheus.TARGETS.items():
         site.configure(name, "metrics", address)
         site.start(name)
