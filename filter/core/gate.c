@@ -285,8 +285,9 @@ static void check_annotations(const struct sitting *sitting, const struct group 
         check_burst(sitting->checker, frames, count, sitting->now.unix_ms, outcomes);
     for (size_t i = 0; i < count; i++) {
         packet_feign_resize(&annotated[i]->packet, sizeof(struct as_long_trailer));
-        annotated[i]->is_attested =
-            outcomes[i].verdict == AS_VALID && outcomes[i].note == NOTE_NONE;
+        annotated[i]->is_attested = outcomes[i].verdict == AS_VALID &&
+                                    outcomes[i].note == NOTE_NONE &&
+                                    outcomes[i].queue < QUEUE_LEGACY;
     }
 }
 

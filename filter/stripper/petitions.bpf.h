@@ -65,10 +65,11 @@ AS_INLINE struct usage *account_for(const struct ip_header *ip, const struct as_
                                     const struct as_terms *terms)
 {
     bool is_granted = flow->kind == AS_KIND_REGULAR || flow->kind == AS_KIND_RENEWAL;
-    struct usage *usage = bpf_map_lookup_elem(&usages, &ip->source);
+    struct as_address host = as_host_of(ip->source);
+    struct usage *usage = bpf_map_lookup_elem(&usages, &host);
     if (!usage && is_granted) {
-        bpf_map_update_elem(&usages, &ip->source, &(struct usage){0}, BPF_NOEXIST);
-        usage = bpf_map_lookup_elem(&usages, &ip->source);
+        bpf_map_update_elem(&usages, &host, &(struct usage){0}, BPF_NOEXIST);
+        usage = bpf_map_lookup_elem(&usages, &host);
     }
     if (!usage)
         return NULL;
@@ -109,6 +110,13 @@ static __attribute__((noinline)) void report(struct xdp_md *xdp, const struct ip
         bpf_xdp_load_bytes(xdp, at + offsetof(struct as_long_trailer, flow), &flow, sizeof flow) ||
         (is_long && bpf_xdp_load_bytes(xdp, at + offsetof(struct as_long_trailer, list.terms),
                                        &terms, sizeof terms)))
+        return;
+    /* TCP is stripped on any port, but on another no filter has judged it. */
+    as_be16 port;
+    if (ip->protocol == AS_TCP &&
+        (bpf_xdp_load_bytes(xdp, ip->transport_at + offsetof(struct as_tcp, destination), &port,
+                            sizeof port) ||
+         !as_ports_contain(&services->tcp, as_get16(&port))))
         return;
     struct usage *usage = account_for(ip, &flow, &terms);
     bool is_own = usage && usage->nonce == as_nonce_value(&flow.nonce);

@@ -5,6 +5,14 @@
 #include <assayer/capability.h>
 #include <assayer/headers.h>
 
+/* What is counted and blacklisted. One IPv6 host can have all the addresses of its /64. */
+AS_INLINE struct as_address as_host_of(struct as_address address)
+{
+    if (!as_address_is_ipv4(&address))
+        as_put64((as_be64 *)&address + 1, 0);
+    return address;
+}
+
 /* The two programs may be of different releases, so it only ever grows at its end. */
 struct as_petition {
     struct as_address source;

@@ -52,6 +52,7 @@ void destination_free(struct destination *destination)
 static struct sender *find(struct destination *destination, struct as_address address,
                            bool takes_one, uint64_t now_ms)
 {
+    address = as_host_of(address);
     const as_be64 *halves = (const as_be64 *)&address;
     uint64_t mixed = as_get64(halves) * destination->multiplier;
     mixed = ((mixed >> 32 | mixed << 32) + as_get64(halves + 1)) * destination->multiplier;

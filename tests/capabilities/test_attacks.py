@@ -1,10 +1,13 @@
 """TVA's four attacks, and its two mishaps, against real TCP through a NAT and two filters."""
 
 import os
+import socket
+import struct
 
 import pytest
+from traffic import stripper
 
-from attacker import DEMOTION, GRANT, REFUSAL, REGULAR, REQUEST, long_form, short_form
+from attacker import DEMOTION, GRANT, REFUSAL, REGULAR, RENEWAL, REQUEST, long_form, short_form
 from lab.network import ATTACKER, SERVER
 from lab.processes import run, wait_until
 from lab.site import ASSAYER
@@ -123,3 +126,20 @@ def test_a_connection_regains_its_priority(world, attacker, mishap, is_flooded):
         wait_until(lambda: is_served(world, upload), "priority")
     assert world.verdicts()["demoted"] > 0
     assert is_flooded or world.asked()["demotions"] > 0
+
+
+def test_a_segment_that_no_filter_has_judged_blacklists_nobody(world, attacker):
+    """It claims a grant of nothing, on a port that the policy does not name."""
+    header = struct.pack(">HHIIBBHHH", 1, 12345, 1, 1, 6 << 4, 0x10, 1000, 0, 0) + b"\xfe\4AS"
+    with world.network.attacker.inside():
+        raw = socket.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_TCP)
+    with raw:
+        raw.sendto(header + long_form(0, RENEWAL, b"nonce!", terms=b"\0\0\1"), (SERVER[0], 0))
+    wait_until(lambda: stripper(world.site)["tcp-stripped"], "the segment")
+    assert attacker.ask(SERVER[0])[1] == GRANT
+
+
+def test_an_ipv6_host_cannot_leave_the_blacklist_by_changing_its_address(world):
+    run(ASSAYER, "blacklist", "2001:db8:1::99", "--socket", world.site.folder / "receiver.sock")
+    world.upload(1000, SERVER[1])
+    assert world.rulings()["blacklisted"] > 0 == world.rulings()["granted"]

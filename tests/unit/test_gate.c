@@ -24,11 +24,11 @@ static int set_up(void **state)
 {
     (void)state;
     struct error error;
-    policy =
-        policy_of("[site]\nname = a\n[class any]\n[spreaders]\ndestinations = 9\ndelay = 500 ms\n"
-                  "[protect a]\nprefix = 198.51.100.0/24, 2001:db8::/32\nrate = 1G\n"
-                  "tcp = 443\nudp = 443\ncapabilities = server\n"
-                  "[protect b]\nprefix = 203.0.113.0/24\nrate = 1G\ntcp = 443\n");
+    policy = policy_of("[site]\nname = a\n[class any]\npackets = 100\n[spreaders]\ndestinations = "
+                       "9\ndelay = 500 ms\n"
+                       "[protect a]\nprefix = 198.51.100.0/24, 2001:db8::/32\nrate = 1G\n"
+                       "tcp = 443\nudp = 443\ncapabilities = server\n"
+                       "[protect b]\nprefix = 203.0.113.0/24\nrate = 1G\ntcp = 443\n");
     rules = rules_build(&(struct site_source){policy, {&key, 1}}, 1, &error);
     for (size_t i = 0; i < GATES; i++) {
         struct as_hash seed;
@@ -61,7 +61,7 @@ static int tear_down(void **state)
 struct trip {
     const char *from, *to;
     uint8_t protocol, ttl, neighbour;
-    bool is_unmarked, is_forged, is_spreader;
+    bool is_unmarked, is_forged, is_spreader, is_immodest;
     uint64_t sender; /* of an annotation; 0: none */
     struct passport passport;
 };
@@ -84,6 +84,7 @@ static void annotate(struct packet *packet, const struct trip *trip)
                                  .tail = as_tail_for((uint16_t)packet->payload_size)};
     struct as_mac_header header;
     uint8_t sender_key[16], tag[16];
+    trailer.stamp.digest.packets = as_digest_encode(trip->is_immodest ? 1000 : 1);
     trailer.stamp.digest.destinations = as_digest_encode(trip->is_spreader ? 1000 : 1);
     as_put16(&trailer.token.key_id, key.id);
     as_put32(&trailer.token.expiry, NOW_MS / 1000 + 60);
@@ -418,14 +419,15 @@ TEST(requests_are_parted_by_neighbour_or_sender_and_the_rest_by_destination_firs
     assert_int_equal(shared_levels(granted(one), granted(other)), 1);
 }
 
-TEST(only_a_valid_fresh_annotation_that_is_no_spreaders_is_attested)
+TEST(only_a_valid_fresh_annotation_that_earns_a_class_is_attested)
 {
-    for (size_t i = 0; i < 12; i++) {
+    for (size_t i = 0; i < 16; i++) {
         struct trip trip = request(i);
         bool is_valid = i < 4;
         trip.sender = 1;
         trip.is_forged = i / 4 == 1;
         trip.is_spreader = i / 4 == 2;
+        trip.is_immodest = i / 4 == 3;
         trip = granted(trip);
         assert_int_equal(outcome.is_attested, is_valid);
         assert_int_equal(as_terms_bytes(&trip.passport.list.terms), is_valid ? 256000 : 32000);
@@ -453,4 +455,4 @@ RUN_TESTS(FRESH(flows_ask_show_shorten_and_renew_with_every_engine),
           FRESH(nothing_is_stamped_that_is_short_of_hops), FRESH(a_fifth_filter_demotes),
           FRESH(what_no_stripper_will_cut_is_legacy_and_is_not_edited),
           FRESH(requests_are_parted_by_neighbour_or_sender_and_the_rest_by_destination_first),
-          FRESH(only_a_valid_fresh_annotation_that_is_no_spreaders_is_attested))
+          FRESH(only_a_valid_fresh_annotation_that_earns_a_class_is_attested))
