@@ -60,8 +60,8 @@ AS_INLINE size_t spare_way(const struct flow_set *set, unsigned live, uint64_t n
     return way;
 }
 
-AS_INLINE bool charge(struct flow_set *set, uint32_t print, struct licence *licence, uint32_t bytes,
-                      uint64_t now_ms)
+WITH_AVX2_TOO static bool charge(struct flow_set *set, uint32_t print, struct licence *licence,
+                                 uint32_t bytes, uint64_t now_ms)
 {
     struct search found = search(set, print, (uint32_t)(now_ms / MS_PER_SECOND));
     if (!found.matching) {
@@ -87,8 +87,8 @@ AS_INLINE bool charge(struct flow_set *set, uint32_t print, struct licence *lice
     return true;
 }
 
-WITH_AVX2_TOO bool flow_table_charge(struct flow_table *table, uint64_t id, struct licence *licence,
-                                     uint32_t bytes, uint64_t now_ms)
+bool flow_table_charge(struct flow_table *table, uint64_t id, struct licence *licence,
+                       uint32_t bytes, uint64_t now_ms)
 {
     struct flow_set *set = flow_table_set(table, id);
     atomic_bool *lock = &table->locks[(size_t)(set - table->sets) % FLOW_TABLE_LOCKS].is_held;
