@@ -39,7 +39,7 @@ void gatehouse_free(struct gatehouse *house)
 /* A packet with a trailer of this scheme. */
 struct visitor {
     struct packet packet;
-    struct frame frame;
+    const struct frame *frame;
     struct as_long_trailer *trailer; /* its list is there only if `is_long` */
     struct outcome *outcome;
     bool is_long, is_attested;
@@ -278,7 +278,7 @@ static void check_annotations(const struct sitting *sitting, const struct group 
         if (group->visitors[i]->trailer->tail.scheme != AS_FORM_ANNOTATED)
             continue;
         annotated[count] = group->visitors[i];
-        frames[count] = annotated[count]->frame;
+        frames[count] = *annotated[count]->frame;
         packet_feign_resize(&annotated[count++]->packet, -(int)sizeof(struct as_long_trailer));
     }
     if (count)
@@ -331,7 +331,7 @@ static void stamp(const struct sitting *sitting, struct group *group)
         visitor->outcome->note = visitor->is_attested ? NOTE_ATTESTED : NOTE_NONE;
         if (!sitting->gate->is_inland)
             packet_set_word(&visitor->packet, list->path,
-                            (uint64_t)tag_of(sitting, visitor->frame) << 48 |
+                            (uint64_t)tag_of(sitting, *visitor->frame) << 48 |
                                 as_get64((const as_be64 *)list->path) >> 16);
     }
 }
@@ -340,10 +340,11 @@ static void stamp(const struct sitting *sitting, struct group *group)
 AS_INLINE void receive(const struct sitting *sitting, enum link_type link, struct visitor *visitor,
                        struct group *regulars, struct group *stamped)
 {
-    struct packet parsed, *packet = &parsed; /* in registers, until it is whole */
-    packet_parse(packet, link, visitor->frame);
-    visitor->packet = parsed;
-    visitor->trailer = trailer_of(packet);
+    struct packet packet; /* in registers, until it is whole */
+    if (!packet_parse(&packet, link, *visitor->frame) || !packet.transport)
+        __builtin_unreachable(); /* check_burst() found its trailer, so the checks can go */
+    visitor->packet = packet;
+    visitor->trailer = trailer_of(&packet);
     visitor->is_long = visitor->trailer->tail.scheme != AS_FORM_SHORT;
     visitor->is_attested = false;
     uint8_t kind = visitor->trailer->flow.kind;
@@ -370,7 +371,7 @@ WITH_AVX2_TOO static void judge_burst(const struct sitting sitting, const struct
     for (size_t i = 0; i < count; i++) {
         if (!outcomes[i].for_gate)
             continue;
-        visitors[i].frame = frames[i];
+        visitors[i].frame = &frames[i];
         visitors[i].outcome = &outcomes[i];
         /* Twice, as in check.c. */
         if (sitting.checker->link == LINK_ETHERNET && frame_ether_type(frames[i]) == AS_ETHER_IPV4)

@@ -151,6 +151,44 @@ def test_a_site_is_set_up_upgraded_and_rebooted(site, server):
     assert status(machine, "agent")["daemon"] == "agent"
 
 
+def test_a_receiver_grants_and_follows_its_stripper(site, debian, tmp_path):
+    site.edit_policy("[protect main]", "[protect main]\ncapabilities = server")
+    with clean_root(debian, tmp_path / "root") as root:
+        for name in ("policy.conf", "owner.pub"):
+            root.write(f"home/site/{name}", (site.folder / name).read_text())
+        root.write("home/www/page", site.web.page.decode())
+        root.write("etc/systemd/system/server.service", SERVER_UNIT)
+        disk = Disk(root, tmp_path, dependencies("assayer", "assayer-strip", "assayer-receiver"))
+    for host in (site.network.server, site.network.verifier):
+        host.ip("link set eth0 down")
+    site.network.site.ip("tuntap add own mode tap", "link set own master switch up")
+    machine = Machine(tmp_path / "machine", site.maker, site.network.site, "own", medium=disk)
+    site.configure("agent", "tpm", "none")
+    site.start("filter")
+
+    def is_granted():
+        wait_until(lambda: machine.attempt("assayer status receiver")[0] == 0, "the receiver")
+        site.start("agent")
+        before = site.zone()["verdicts"]["granted"]
+        return wait_until(
+            lambda: request(site.network.client, site.web, SERVER[0], give_up=30).intact
+            and site.zone()["verdicts"]["granted"] > before, "a granted packet")
+
+    try:
+        machine.boot(Boot(tpm=False, iommu=False, megabytes=1024))
+        type_in(machine, "systemctl enable --now server\n" + how_to("deploying", "The stripper")
+                + how_to("capabilities", "Turning it on"))
+        assert is_granted()
+        before = process_of(machine, "receiver")
+        assert "CapPrm:\t0000000000000000" in machine.run(f"cat /proc/{before}/status")
+        type_in(machine, how_to("deploying", "The stripper"))
+        wait_until(lambda: process_of(machine, "receiver") not in ("0", before), "a restart")
+        assert is_granted()
+    finally:
+        machine.cut_power()
+        shutil.rmtree(tmp_path)
+
+
 def test_an_endhost_joins_is_upgraded_and_boots_minivisor(site, debian, tmp_path):
     with clean_root(debian, tmp_path / "root") as root:
         make_newer(root, "assayer", "assayer-agent")
