@@ -1,5 +1,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/commands.h"
@@ -23,7 +25,7 @@ static bool take_policy(struct study *study, struct error *error)
     struct sim_options *options = &study->options;
     if (!(options->scenario.policy = study->policy =
               policy_load_unverified(options->policy, error)))
-        return false;
+        return fail_in(error, "--policy takes a site's policy.conf");
     if (!study->policy->zone_count)
         return fail(error, "%s has no [protect] section", options->policy);
     if (!options->has_link_rate)
@@ -115,7 +117,8 @@ static void run_trials(struct study *study)
 static bool write_file(const struct study *study, const char *path, struct error *error)
 {
     struct draft draft;
-    if (!path[0])
+    struct stat status; /* to try a pipe would end its reader */
+    if (!path[0] || (!study->done && stat(path, &status) == 0 && S_ISFIFO(status.st_mode)))
         return true;
     if (!draft_open(&draft, path, MODE_PUBLIC, error))
         return false;
@@ -136,12 +139,26 @@ static bool write_files(const struct study *study, struct error *error)
            write_file(study, study->options.svg, error);
 }
 
+static bool check_paths(const struct sim_options *options, struct error *error)
+{
+    const char *const paths[] = {options->csv, options->svg, options->topology, options->policy};
+    for (size_t output = 0; output < 2; output++) {
+        if (strcmp(paths[output], "-") == 0)
+            return fail(error, "the table goes to standard output; --csv and --svg take files");
+        for (size_t other = output + 1; paths[output][0] && other < AS_COUNT(paths); other++)
+            if (strcmp(paths[output], paths[other]) == 0)
+                return fail(error, "%s is named twice, and would be overwritten", paths[output]);
+    }
+    return true;
+}
+
 int command_sim(int argc, char **argv)
 {
     struct study study = {0};
     struct error error;
     sim_options_parse(&study.options, argc, argv);
-    bool ok = (!study.options.policy[0] || take_policy(&study, &error)) &&
+    bool ok = check_paths(&study.options, &error) &&
+              (!study.options.policy[0] || take_policy(&study, &error)) &&
               lay_out(&study, &error) && plan(&study, &error) && write_files(&study, &error);
     if (ok) {
         run_trials(&study);

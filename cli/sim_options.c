@@ -116,30 +116,33 @@ static const struct setting settings[] = {
      "of none, isp, everywhere, capabilities and siff"},
     {"attack", value_attack, IN(attack), 0, "KIND",
      "legacy, requests, colluders, imprecise or tokens"},
-    {"attackers", value_attackers, IN(attackers), LIST, "LIST", "how many, such as 1k,10k,100k"},
+    {"attackers", value_attackers, IN(attackers), LIST, "LIST",
+     "how many; commas part trials, as in 1k,10k"},
     {"attack-rate", value_rate, IN(attack_rate), 0, "RATE", "each one's, up to --access"},
     {"groups", value_groups, IN(groups), LIST, "LIST",
      "how many take turns, in the imprecise attack"},
     {"spoofers", value_share, IN(spoofers), 0, "SHARE",
-     "of networks, in which paths can be invented"},
+     "of networks, in which paths can be invented (25%)"},
     {"endpoints", value_endpoints, IN(endpoints), 0, "N", "in all; 0 is one in each stub network"},
     {"senders", value_endpoints, IN(senders), 0, "N",
      "honest endpoints; 0 is all that do not attack"},
     {"errand", value_errand, IN(errand), 0, "contact|transfer",
      "get one reply, or send 20 kB over TCP"},
-    {"load", value_load, IN(load), 0, "SHARE", "of the victim's link, that transfers would fill"},
+    {"load", value_load, IN(load), 0, "SHARE",
+     "of the victim's link, that transfers would fill (25%)"},
     {"duration", value_span, IN(duration_ms), 0, "TIME", "over which attempts begin"},
-    {"link", value_link_rate, IN(link_rate), 0, "RATE", "the victim's link"},
+    {"link", value_link_rate, IN(link_rate), 0, "RATE", "the victim's link (100M)"},
     {"core", value_rate, IN(core_rate), 0, "RATE", "each link between networks"},
-    {"access", value_rate, IN(access_rate), 0, "RATE", "each endpoint's link"},
-    {"link-delay", value_delay, IN(link_delay_ms), 0, "TIME", "each link's, give or take a third"},
+    {"access", value_rate, IN(access_rate), 0, "RATE", "each endpoint's link (10M)"},
+    {"link-delay", value_delay, IN(link_delay_ms), 0, "TIME",
+     "each link's, give or take a third (8 ms)"},
     {"fair-queues", value_queues, IN(queues), 0, "N", "that the filter has"},
     {0}};
 
 static const struct usage usage = {
     "assayer sim",
     "Simulates a flood, to show what a deployment would buy.\n"
-    "A scenario sets every option, and those that you give replace its. It sends no packets.",
+    "Options that you give override the scenario's. It sends no packets.",
     "assayer sim --link 1G --attackers 10k,100k --svg flood.svg", settings};
 
 /* The first reading finds the preset, and the second changes it. */
@@ -154,4 +157,6 @@ void sim_options_parse(struct sim_options *options, int argc, char **argv)
     scenario->attackers.count *= !given.attackers.count;
     scenario->groups.count *= !given.groups.count;
     arguments_parse(&usage, argc, argv, options);
+    if (!given.groups.count && scenario->attack != ATTACK_IMPRECISE)
+        scenario->groups = (struct choices){{1}, 1};
 }

@@ -23,25 +23,26 @@ static void wait_for_next(struct botnet *botnet, struct world *world)
         log(1 - dice_fraction(&world->dice)) / botnet->per_second * (double)NS_PER_SECOND;
 }
 
-/* Bot `i` is in group `i % groups`. */
-static void begin_group(struct botnet *botnet, struct trial trial, uint32_t group, uint64_t now_ns)
+/* After the last, the ways are clear. */
+static void begin_group(struct botnet *botnet, struct world *world, uint32_t group, uint64_t now_ns)
 {
-    botnet->group = group;
-    botnet->active = trial.attackers / trial.groups + (group < trial.attackers % trial.groups);
-    botnet->group_ns = now_ns;
+    struct trial trial = world->trial;
+    double pace = botnet_pace(world->scenario, &(uint16_t){0});
+    free(world->ways);
+    world->ways = upstream_survey(world->terrain, world->scenario, trial, group, world->rivals);
+    *botnet = (struct botnet){botnet->bots, botnet->sums, .group = group, .group_ns = now_ns};
+    for (uint32_t i = group; group < trial.groups && i < trial.attackers; i += trial.groups)
+        botnet->sums[botnet->members++] = botnet->per_second +=
+            pace * world->ways[world->terrain->homes[i]].flood_share;
+    botnet->active = botnet->members;
+    botnet->next_ns = botnet->members ? (double)now_ns : INFINITY;
 }
 
 void botnet_init(struct botnet *botnet, struct world *world)
 {
-    uint32_t count = world->trial.attackers;
-    double pace = botnet_pace(world->scenario, &(uint16_t){0});
-    *botnet = (struct botnet){must_allocate(count + 1, sizeof *botnet->bots),
-                              must_allocate(count + 1, sizeof *botnet->sums),
-                              .next_ns = count ? (double)world->attack_ns : INFINITY};
-    for (uint32_t i = 0; i < count; i++)
-        botnet->sums[i] = botnet->per_second +=
-            pace * world->ways[world->terrain->homes[i]].flood_share;
-    begin_group(botnet, world->trial, 0, world->attack_ns);
+    botnet->bots = must_allocate(world->trial.attackers + 1, sizeof *botnet->bots);
+    botnet->sums = must_allocate(world->trial.attackers + 1, sizeof *botnet->sums);
+    begin_group(botnet, world, 0, world->attack_ns);
 }
 
 void botnet_free(struct botnet *botnet)
@@ -54,9 +55,9 @@ static uint32_t draw(const struct botnet *botnet, struct world *world)
 {
     double drawn = dice_fraction(&world->dice) * botnet->per_second;
     uint32_t first = 0;
-    for (uint32_t count = world->trial.attackers; count > 1; count -= count / 2)
+    for (uint32_t count = botnet->members; count > 1; count -= count / 2)
         first += botnet->sums[first + count / 2 - 1] <= drawn ? count / 2 : 0;
-    return first;
+    return first * world->trial.groups + botnet->group;
 }
 
 static void hear(struct world *world, void *subject)
@@ -81,7 +82,7 @@ static bool use_pass(struct bot *bot, struct world *world, struct datagram *data
 static bool take_turn(struct botnet *botnet, struct world *world, struct datagram *datagram)
 {
     struct bot *bot = &botnet->bots[datagram->endpoint];
-    if (datagram->endpoint % world->trial.groups != botnet->group || bot->has_finished)
+    if (bot->has_finished)
         return false;
     if (!world_has_passes(world))
         return true;
@@ -90,7 +91,7 @@ static bool take_turn(struct botnet *botnet, struct world *world, struct datagra
     bot->has_finished = bot->was_granted && datagram->size == SMALL_SIZE;
     botnet->active -= bot->has_finished;
     if (!botnet->active || world->now_ns - botnet->group_ns > PATIENCE_SECONDS * NS_PER_SECOND)
-        begin_group(botnet, world->trial, botnet->group + 1, world->now_ns);
+        begin_group(botnet, world, botnet->group + 1, world->now_ns);
     return sends && !bot->has_finished;
 }
 
@@ -123,5 +124,6 @@ void botnet_send(struct botnet *botnet, struct world *world)
     botnet_pace(world->scenario, &size);
     struct datagram *datagram = world_datagram(world, 0, size, RECEPTION_ATTACKER);
     (arm(botnet, world, datagram) ? world_offer : world_discard)(world, datagram);
-    wait_for_next(botnet, world);
+    if (botnet->members)
+        wait_for_next(botnet, world);
 }

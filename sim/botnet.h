@@ -6,16 +6,18 @@
 
 struct botnet {
     struct bot *bots;
+    /* The rest is of the group that attacks now. */
     double *sums;      /* of their surviving packets a second, up to and with each */
     double per_second; /* of all */
     double next_ns;
-    uint32_t group, active; /* which attacks now, and how many of it have not finished */
-    uint64_t group_ns;      /* since when */
+    uint32_t group, members, active; /* the last have not finished */
+    uint64_t group_ns;               /* since when */
 };
 
 /* Each one's packets a second, and their size. */
 double botnet_pace(const struct scenario *scenario, uint16_t *size);
 
+/* It keeps the world's `ways` up to date. */
 void botnet_init(struct botnet *botnet, struct world *world);
 void botnet_free(struct botnet *botnet);
 

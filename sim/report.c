@@ -40,7 +40,7 @@ void report_row(FILE *out, const struct result *result)
             result->flood_rate / 1e6, result->count, 100 * lossless / (double)result->count,
             100 * result_within(result, 1), 100 * result_within(result, 3),
             100 * result_within(result, PATIENCE_SECONDS), text,
-            100 * (double)result->delivered / (double)result->sent);
+            100 * (double)result->delivered / fmax((double)(result->delivered + result->lost), 1));
 }
 
 void report_csv(FILE *out, const struct result *results, size_t count)

@@ -30,11 +30,18 @@ struct runner {
     uint64_t round_trip_ns, recovery_ns, sent_ns[SEGMENTS];
 };
 
-enum queue senders_class(const struct world *world)
+/* Each one's mean, in bits a second. */
+static double rate_of_transfers(const struct scenario *scenario, uint32_t senders)
 {
-    return world->scenario->errand == ERRAND_CONTACT
-               ? bottleneck_class_of(world->bottleneck, CONTACTS_PER_SECOND, SMALL_SIZE)
-               : bottleneck_class_of(world->bottleneck, SEGMENTS + 1, FULL_SIZE);
+    return scenario->load * (double)scenario->link_rate / senders;
+}
+
+enum queue senders_class(const struct world *world, uint32_t senders)
+{
+    if (world->scenario->errand == ERRAND_CONTACT)
+        return bottleneck_class_of(world->bottleneck, CONTACTS_PER_SECOND, SMALL_SIZE);
+    double mean = rate_of_transfers(world->scenario, senders) / 8 / wire_size(FULL_SIZE);
+    return bottleneck_class_of(world->bottleneck, fmax(mean, SEGMENTS + 1), FULL_SIZE);
 }
 
 size_t senders_attempts(const struct scenario *scenario, uint32_t senders)
@@ -44,6 +51,33 @@ size_t senders_attempts(const struct scenario *scenario, uint32_t senders)
     return scenario->errand == ERRAND_CONTACT
                ? senders
                : (size_t)ceil(bits / (8 * SEGMENTS * wire_size(FULL_SIZE)));
+}
+
+bool senders_check(const struct terrain *terrain, const struct scenario *scenario, uint32_t senders,
+                   struct error *error)
+{
+    double attempts = (double)senders_attempts(scenario, senders), round_trip = 0;
+    for (uint32_t i = 0; i < terrain->network_count; i++)
+        round_trip = fmax(round_trip, 2e-9 * (double)terrain->branches[i].delay_ns);
+    double per_second = attempts * 1000 / (double)scenario->duration_ms;
+    double in_flight =
+        scenario->errand == ERRAND_CONTACT
+            ? fmin(attempts, per_second * PATIENCE_SECONDS) * CONTACTS_PER_SECOND * round_trip
+            : fmin(attempts, per_second * round_trip) * SEGMENTS;
+    if (attempts > MOST_ATTEMPTS)
+        return fail(
+            error,
+            "senders would make more than %d attempts; lower --duration, --load or --senders",
+            MOST_ATTEMPTS);
+    if (in_flight > MOST_IN_FLIGHT)
+        return fail(error,
+                    "senders could have more than %d packets on their way; lower --senders, --load "
+                    "or --link-delay",
+                    MOST_IN_FLIGHT);
+    return scenario->errand == ERRAND_CONTACT ||
+           rate_of_transfers(scenario, senders) <= (double)scenario->access_rate ||
+           fail(error,
+                "the senders' own links could not carry this --load; raise --senders or --access");
 }
 
 static void end(struct world *world, struct runner *runner, bool has_succeeded)

@@ -29,7 +29,8 @@ static struct rivals rivals_of(const struct world *world)
     uint16_t size;
     double pace = botnet_pace(world->scenario, &size);
     if (defence == DEFENCE_ISP || defence == DEFENCE_EVERYWHERE)
-        rivals.senders = senders_class(world);
+        rivals.senders =
+            senders_class(world, senders_of(world->terrain, world->scenario, world->trial));
     if (world->scenario->attack == ATTACK_TOKENS && defence != DEFENCE_NONE &&
         defence != DEFENCE_SIFF)
         rivals.flood = bottleneck_class_of(world->bottleneck, pace, size);
@@ -48,7 +49,6 @@ static void open_world(struct world *world, struct botnet *botnet)
             (scenario->attack == ATTACK_COLLUDERS ? COLLUDERS_WARM_UP_SECONDS : WARM_UP_SECONDS);
     world->bottleneck = bottleneck_new(scenario, world->trial.defence, scenario->link_rate);
     world->rivals = rivals_of(world);
-    world->ways = upstream_survey(world->terrain, scenario, world->trial, world->rivals);
     botnet_init(botnet, world);
 }
 
@@ -81,11 +81,12 @@ bool sim_check(const struct terrain *terrain, const struct scenario *scenario, s
     if (trial.groups > 1 &&
         (scenario->attack != ATTACK_IMPRECISE || trial.groups > trial.attackers))
         return fail(error, "--groups is only for the imprecise attack, and each needs an attacker");
-    if (senders_attempts(scenario, senders_of(terrain, scenario, trial)) > MOST_ATTEMPTS)
-        return fail(
-            error,
-            "senders would make more than %d attempts; lower --duration, --load or --senders",
-            MOST_ATTEMPTS);
+    if (scenario->attack == ATTACK_IMPRECISE &&
+        scenario->duration_ms <= IMPRECISE_ATTACK_SECONDS * MS_PER_SECOND)
+        return fail(error, "the imprecise attack begins at %d s; give a longer --duration",
+                    IMPRECISE_ATTACK_SECONDS);
+    if (!senders_check(terrain, scenario, senders_of(terrain, scenario, trial), error))
+        return false;
     struct world world = {scenario, terrain, .trial = trial};
     struct botnet botnet;
     open_world(&world, &botnet);
@@ -123,15 +124,15 @@ struct result sim_run(const struct terrain *terrain, const struct scenario *scen
     struct world world = {scenario, terrain, trial, .result = &result};
     struct botnet botnet;
     open_world(&world, &botnet);
+    uint16_t size;
+    botnet_pace(scenario, &size);
+    result.flood_rate = botnet.per_second * 8 * wire_size(size);
     struct runner *runners = senders_start(&world, senders);
     while (world.unfinished) {
         progress((double)world.now_ns / longest_ns(&world), context);
         for (uint64_t until_ns = world.now_ns + PROGRESS_NS; world.now_ns < until_ns;)
             step(&world, &botnet);
     }
-    uint16_t size;
-    botnet_pace(scenario, &size);
-    result.flood_rate = botnet.per_second * 8 * wire_size(size);
     free(runners);
     close_world(&world, &botnet);
     return result;

@@ -6,6 +6,7 @@
 
 enum {
     MOST_ATTEMPTS = 1000000,
+    MOST_IN_FLIGHT = 2000000,     /* of senders' packets */
     MOST_PACKETS = 2000000000,    /* of the flood, at the victim's link, in one trial */
     IMPRECISE_ATTACK_SECONDS = 5, /* after the senders. The others begin before them. */
 };
@@ -17,8 +18,8 @@ struct result {
         bool was_lossless;
     } * attempts; /* for free() */
     size_t count;
-    uint64_t sent, delivered; /* senders' packets */
-    double flood_rate;        /* that reaches the victim's link, if all attackers send */
+    uint64_t lost, delivered; /* senders' packets */
+    double flood_rate;        /* that reaches the victim's link, while a whole group sends */
 };
 
 /* Whether it can be run. This is quick. */

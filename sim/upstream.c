@@ -65,14 +65,14 @@ static struct fate probe(const struct scenario *scenario, struct rivals rivals)
 }
 
 struct way *upstream_survey(const struct terrain *terrain, const struct scenario *scenario,
-                            struct trial trial, struct rivals rivals)
+                            struct trial trial, uint32_t group, struct rivals rivals)
 {
     if (trial.defence != DEFENCE_EVERYWHERE)
         rivals = (struct rivals){QUEUE_LEGACY, QUEUE_LEGACY};
     struct fate congested = probe(scenario, rivals);
     double rate = (double)scenario->core_rate;
     double *offered = must_allocate(terrain->network_count, sizeof *offered);
-    for (uint32_t i = 0; i < trial.attackers; i++)
+    for (uint32_t i = group; group < trial.groups && i < trial.attackers; i += trial.groups)
         offered[terrain->homes[i]] += (double)as_min(scenario->attack_rate, scenario->access_rate);
     for (const uint32_t *network = terrain->routed + terrain->routed_count - 1;
          network > terrain->routed; network--)

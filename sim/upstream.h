@@ -16,8 +16,9 @@ struct rivals {
     enum queue flood, senders;
 };
 
-/* By network, for free(). The attackers are the first endpoints. */
+/* By network, for free(). The attackers are the first endpoints, and number `i` is in group `i %
+ * groups`. Only one group sends. */
 struct way *upstream_survey(const struct terrain *terrain, const struct scenario *scenario,
-                            struct trial trial, struct rivals rivals);
+                            struct trial trial, uint32_t group, struct rivals rivals);
 
 #endif

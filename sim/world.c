@@ -42,6 +42,7 @@ static void hear_reply(struct world *world, void *subject)
 /* The way back is never congested. */
 static void conclude(struct world *world, struct datagram *datagram)
 {
+    world->result->lost += datagram->reception == RECEPTION_SENDER && datagram->parcel.expired;
     if (datagram->parcel.expired || !datagram->on_reply) {
         world_discard(world, datagram);
         return;
@@ -82,8 +83,8 @@ void world_send(struct world *world, struct datagram *datagram, uint64_t at_ns)
     struct way way = {.sender_share = 1};
     if (at_ns >= world->attack_ns)
         way = world->ways[world->terrain->homes[datagram->endpoint]];
-    world->result->sent++;
     if (dice_fraction(&world->dice) >= way.sender_share) {
+        world->result->lost++;
         world_discard(world, datagram);
         return;
     }

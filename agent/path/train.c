@@ -40,7 +40,7 @@ static uint32_t ship_part(const struct shipper *shipper, const struct passenger 
 
 void train_ship(const struct shipper *shipper, struct passenger *passenger)
 {
-    if (passenger->trailers) {
+    if (passenger->segment_size && passenger->trailers) {
         for (uint32_t done = 0; done < passenger_packets(passenger);)
             done += ship_part(shipper, passenger, done);
         return;

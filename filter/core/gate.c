@@ -308,7 +308,7 @@ static uint16_t tag_of(const struct sitting *sitting, struct frame frame)
 
 static void stamp(const struct sitting *sitting, struct group *group)
 {
-    uint64_t heads[CHECK_BURST];
+    uint64_t heads[CHECK_BURST] = {0};
     check_annotations(sitting, group);
     identify(sitting, group, true);
     for (size_t i = 0; i < group->count; i++) {
@@ -408,7 +408,8 @@ struct fair_path gate_path(const struct gate *gate, enum link_type link, struct 
     uint64_t multiplier = gate->house->multiplier;
     struct fair_path path = {0};
     struct packet packet;
-    packet_parse(&packet, link, frame);
+    if (!packet_parse(&packet, link, frame) || !packet.payload)
+        return path;
     if (outcome.queue == QUEUE_GRANTED) {
         struct as_address to = packet_destination(&packet), from = packet_source(&packet);
         const uint64_t tags[] = {network_of(&to), as_get64((const as_be64 *)&to + 1),

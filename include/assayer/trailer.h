@@ -150,7 +150,8 @@ AS_INLINE bool as_tail_is_of(uint8_t scheme, const struct as_tail *tail, uint32_
 /* The scheme in which it is annotated, or AS_SCHEME_NONE. */
 AS_INLINE uint8_t as_tail_scheme(const struct as_tail *tail, uint32_t size)
 {
-    return tail->scheme <= AS_FORM_ANNOTATED && as_tail_is_of(tail->scheme, tail, size)
+    return tail->scheme && tail->scheme <= AS_FORM_ANNOTATED &&
+                   as_tail_is_of(tail->scheme, tail, size)
                ? tail->scheme
                : AS_SCHEME_NONE;
 }

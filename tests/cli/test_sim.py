@@ -70,6 +70,20 @@ def test_an_imprecise_grant_does_brief_harm(tmp_path):
     assert 0 < share_hurt("capabilities", 4.8, 8) < 0.7
 
 
+def test_the_links_before_the_victims_clear_when_the_attack_ends():
+    row = table("tva-9", *FEW, "--duration", "60s", "--attackers", "80", "--groups", "2", "--core",
+                "5M", "--defences", "capabilities")["capabilities"]
+    assert 0.5 < row["lossless"] < 1 and row["flood"] <= 40
+
+
+def test_a_sender_that_is_not_modest_loses_its_class():
+    def through(senders):
+        return table("slow-botnet", *SMALL, "--attackers", "10", "--attack-rate", "3M", "--senders",
+                     senders, "--defences", "isp")["isp"]["through"]
+
+    assert through("1") < 0.5 < 0.9 < through("100")
+
+
 def test_the_whole_of_figure_11():
     rows = table(program="bin/assayer")
     assert rows["none"]["attempts"] == 1000 and rows["none"]["attackers"] == 100_000
@@ -158,6 +172,8 @@ def test_bad_topologies(tmp_path, text, words):
     ("--groups 2", "only for the imprecise"), ("--core 10000G", "divide all rates"),
     ("tva-6 --duration 1h --link 10G", "attempts"), ("--isp 99999", "no network 99999"),
     ("tva-6 --csv /nowhere/a", "/nowhere/a"), ("--topology a.txt.bz2", "unpack"),
+    ("--attack imprecise", "begins at 5 s"), ("--senders 50k --link-delay 1s", "on their way"),
+    ("slow-botnet --senders 1", "own links"), ("--topology t --csv t", "named twice"),
     ("--networks 5", "from 100"), ("--defences isp,nothing", "everywhere")])
 def test_it_refuses_before_it_runs(arguments, words):
     done = sim(*arguments.split())
