@@ -1,4 +1,4 @@
-"""A sender of the capability scheme, written from docs/protocol.md, that keeps none of its rules."""
+"""A sender of the capability scheme, as in docs/protocol.md, that keeps none of its rules."""
 
 import os
 import random

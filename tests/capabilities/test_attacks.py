@@ -44,7 +44,8 @@ def test_a_flood_of_requests_with_invented_paths(world, attacker):
     world.site.configure("filter", "fair-queues", "100")
     world.site.start("filter")
     legacy_flood(world, attacker)
-    attacker.flood(SERVER[0], 2000, lambda: long_form(0, REQUEST, os.urandom(6), path=os.urandom(8)))
+    attacker.flood(SERVER[0], 2000,
+                   lambda: long_form(0, REQUEST, os.urandom(6), path=os.urandom(8)))
     world.wait_for_drops("requests")
     before = world.zone()["queues"]
     for _ in range(5):

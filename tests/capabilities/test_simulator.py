@@ -38,9 +38,10 @@ def simulated(world, flood_rate, defence, errand):
     topology = world.site.scratch / "topology"
     topology.write_text("1|2|-1\n")
     row = run(ASSAYER, "sim", "tva-6", "--topology", topology, "--isp", "1", "--endpoints", "1001",
-              "--policy", world.site.folder / "policy.conf", "--link-delay", "0ms", "--access", "1G",
-              "--attackers", "1", "--attack-rate", str(int(flood_rate)), "--defences", defence,
-              "--errand", errand, "--duration", "60s", "--load", "1%").splitlines()[-1].split()
+              "--policy", world.site.folder / "policy.conf", "--link-delay", "0ms",
+              "--access", "1G", "--attackers", "1", "--attack-rate", str(int(flood_rate)),
+              "--defences", defence, "--errand", errand, "--duration", "60s",
+              "--load", "1%").splitlines()[-1].split()
     return float(row[5][:-1]) / 100, float(row[9]), float(row[10][:-1]) / 100
 
 
@@ -56,7 +57,8 @@ def test_a_flood_costs_the_same_share_of_packets(world, attacker, overload):
     world.wait_for_drops("legacy")
     start, before = time.monotonic(), counts()[0]["legacy"]
     plain = share_in_the_lab(world, world.network.legacy)
-    flood_rate = (counts()[0]["legacy"] - before - PROBES) * 8 * ON_WIRE / (time.monotonic() - start)
+    flooded = counts()[0]["legacy"] - before - PROBES
+    flood_rate = flooded * 8 * ON_WIRE / (time.monotonic() - start)
     expected = simulated(world, flood_rate, "none", "contact")[2]
 
     times = []
