@@ -52,8 +52,10 @@ static struct origin origin_of(struct relay *relay, uint16_t tag, uint64_t now_m
 {
     struct account *account = &relay->accounts[tag & TAG_SITE_MASK];
     uint8_t scheme = account->keeper ? keeper_scheme(account->keeper) : AS_SCHEME_NONE;
-    bool has_token =
-        scheme && now_ms * NS_PER_MS < relay->steering.state->lease_ns[tag & TAG_SITE_MASK];
+    /* The renewer's publish() stores it. It guards no other data. */
+    uint64_t lease_ns =
+        __atomic_load_n(&relay->steering.state->lease_ns[tag & TAG_SITE_MASK], __ATOMIC_RELAXED);
+    bool has_token = scheme && now_ms * NS_PER_MS < lease_ns;
     if (tag & TAG_CAPABILITIES &&
         (!has_token || (scheme == AS_SCHEME_SYMMETRIC && !account->spares_token)))
         scheme = account->keeper ? AS_FORM_ANNOTATED : AS_FORM_LONG;

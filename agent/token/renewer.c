@@ -109,7 +109,7 @@ static void publish(struct renewer *renewer, struct charge *charge, const struct
 {
     pthread_mutex_lock(&renewer->lock);
     if (charge == &renewer->charges[CHARGE_TRAFFIC])
-        *renewer->lease_ns = standing->until_ms * NS_PER_MS;
+        __atomic_store_n(renewer->lease_ns, standing->until_ms * NS_PER_MS, __ATOMIC_RELAXED);
     charge->standing = *standing;
     pthread_mutex_unlock(&renewer->lock);
 }

@@ -12,7 +12,7 @@ BUILD = Path(__file__).parents[2] / "build"
 MAPS = Path(os.environ.get("ASSAYER_TOPOLOGIES", BUILD / "../../shared/data/topology"))
 FEW = ["--networks", "120", "--link", "10M"]  # 100 stubs
 SMALL = [*FEW, "--duration", "4s"]
-TINY = ["tva-6", "--attackers", "0", "--defences", "none", "--duration", "50ms"]
+TINY = ["tva-6", "--attackers", "0", "--defences", "none", "--duration", "50ms", "--load", "5%"]
 COLUMNS = ["attackers", "groups", "defence", "flood", "attempts", "lossless", 1, 3, 10, "median",
            "through"]
 
