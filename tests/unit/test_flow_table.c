@@ -1,4 +1,6 @@
 /* The bound on a capability's bytes, whatever is evicted and when. */
+#include <pthread.h>
+
 #include "filter/core/flow_table.h"
 #include "tests/unit/support/support.h"
 
@@ -155,10 +157,29 @@ TEST(a_second_capability_cannot_take_over_a_nonce)
     assert_true(charge(1, others[0], 1, START_MS + 10000));
 }
 
+static void *spend_all(void *passed)
+{
+    while (charge(1, (struct licence){START + 10, 20000, 10, false}, 10, START_MS))
+        *(uint64_t *)passed += 10;
+    return NULL;
+}
+
+TEST(workers_that_share_the_table_share_a_grant)
+{
+    pthread_t other;
+    uint64_t passed[2] = {0};
+    table.is_shared = true;
+    assert_int_equal(pthread_create(&other, NULL, spend_all, &passed[1]), 0);
+    spend_all(&passed[0]);
+    pthread_join(other, NULL);
+    assert_int_equal(passed[0] + passed[1], 20000 * AS_KILOBYTE);
+}
+
 #define FRESH(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 RUN_TESTS(FRESH(no_order_of_eviction_lets_more_than_twice_the_grant_through),
           FRESH(the_worst_order_comes_near_that), FRESH(with_no_eviction_exactly_the_grant_passes),
           FRESH(the_bounds_hold_among_flows_that_fight_for_one_set),
           FRESH(a_full_set_refuses_until_a_place_is_paid_for_and_gives_an_expired_one_first),
           FRESH(a_nonce_alone_gets_the_tables_licence_until_that_expires),
-          FRESH(a_second_capability_cannot_take_over_a_nonce))
+          FRESH(a_second_capability_cannot_take_over_a_nonce),
+          FRESH(workers_that_share_the_table_share_a_grant))
