@@ -91,8 +91,10 @@ def test_bash_completes(staged, line, offered):
 
 
 def test_zsh_completes(staged):
+    """It types once the line editor has the terminal, which until then echoes by itself."""
     script = r"""zmodload zsh/zpty; zpty shell zsh -f
-        zpty -w shell "fpath=('$0' \$fpath); autoload compinit; compinit -D -u; print set\-up"
+        zpty -w shell "fpath=('$0' \$fpath); autoload compinit; compinit -D -u"
+        zpty -w shell 'zle-line-init() { print set\-up }; zle -N zle-line-init'
         zpty -r shell line '*set-up*'
         zpty -w -n shell $'assayer stri\tinstall --pers\t;'
         zpty -r shell line '*;'; print -r -- $line"""
