@@ -1,12 +1,12 @@
 #include "cli/sim_options.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "lib/config/arguments.h"
 #include "lib/config/values.h"
+#include "sim/bottleneck.h"
 #include "sim/graph.h"
 
 static bool value_preset(const char *text, void *field, struct error *error)
@@ -21,22 +21,16 @@ static bool value_preset(const char *text, void *field, struct error *error)
     return false;
 }
 
-static bool is_within(const void *field, uint64_t least, uint64_t most, const char *unit,
-                      struct error *error)
-{
-    return (*(const uint64_t *)field >= least && *(const uint64_t *)field <= most) ||
-           fail(error, "it must be from %" PRIu64 " to %" PRIu64 "%s", least, most, unit);
-}
-
-#define BOUNDED(name, parser, least, most, unit)                                         \
-    static bool name(const char *text, void *field, struct error *error)                 \
-    {                                                                                    \
-        return parser(text, field, error) && is_within(field, least, most, unit, error); \
+#define BOUNDED(name, parser, least, most, unit)                                 \
+    static bool name(const char *text, void *field, struct error *error)         \
+    {                                                                            \
+        return parser(text, field, error) &&                                     \
+               value_within("it", *(uint64_t *)field, least, most, unit, error); \
     }
 
 BOUNDED(value_networks, value_count, GRAPH_LEAST_GENERATED, GRAPH_MOST_NETWORKS, "")
 BOUNDED(value_endpoints, value_count, 0, MOST_ENDPOINTS, "")
-BOUNDED(value_queues, value_count, 16, 10000000, "")
+BOUNDED(value_queues, value_count, FAIR_LEAST_QUEUES, FAIR_MOST_QUEUES, "")
 BOUNDED(value_group_count, value_count, 1, 1000, "")
 BOUNDED(value_rate, value_bit_rate, 1000, UINT64_C(10000000000000), " bit/s")
 BOUNDED(value_delay, value_duration, 0, 1000, " ms")

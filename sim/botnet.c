@@ -11,10 +11,15 @@ struct bot {
     bool was_granted, has_finished;
 };
 
-double botnet_pace(const struct scenario *scenario, uint16_t *size)
+uint16_t botnet_size(const struct scenario *scenario)
 {
-    *size = scenario->attack == ATTACK_REQUESTS ? SMALL_SIZE : FLOOD_SIZE;
-    return (double)as_min(scenario->attack_rate, scenario->access_rate) / 8 / wire_size(*size);
+    return scenario->attack == ATTACK_REQUESTS ? SMALL_SIZE : FLOOD_SIZE;
+}
+
+double botnet_pace(const struct scenario *scenario)
+{
+    return (double)as_min(scenario->attack_rate, scenario->access_rate) / 8 /
+           wire_size(botnet_size(scenario));
 }
 
 static void wait_for_next(struct botnet *botnet, struct world *world)
@@ -27,7 +32,7 @@ static void wait_for_next(struct botnet *botnet, struct world *world)
 static void begin_group(struct botnet *botnet, struct world *world, uint32_t group, uint64_t now_ns)
 {
     struct trial trial = world->trial;
-    double pace = botnet_pace(world->scenario, &(uint16_t){0});
+    double pace = botnet_pace(world->scenario);
     free(world->ways);
     world->ways = upstream_survey(world->terrain, world->scenario, trial, group, world->rivals);
     *botnet = (struct botnet){botnet->bots, botnet->sums, .group = group, .group_ns = now_ns};
@@ -120,9 +125,8 @@ static bool arm(struct botnet *botnet, struct world *world, struct datagram *dat
 
 void botnet_send(struct botnet *botnet, struct world *world)
 {
-    uint16_t size;
-    botnet_pace(world->scenario, &size);
-    struct datagram *datagram = world_datagram(world, 0, size, RECEPTION_ATTACKER);
+    struct datagram *datagram =
+        world_datagram(world, 0, botnet_size(world->scenario), RECEPTION_ATTACKER);
     (arm(botnet, world, datagram) ? world_offer : world_discard)(world, datagram);
     if (botnet->members)
         wait_for_next(botnet, world);

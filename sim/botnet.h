@@ -15,7 +15,8 @@ struct botnet {
 };
 
 /* Each one's packets a second, and their size. */
-double botnet_pace(const struct scenario *scenario, uint16_t *size);
+double botnet_pace(const struct scenario *scenario);
+uint16_t botnet_size(const struct scenario *scenario);
 
 /* It keeps the world's `ways` up to date. */
 void botnet_init(struct botnet *botnet, struct world *world);

@@ -26,14 +26,13 @@ static struct rivals rivals_of(const struct world *world)
 {
     enum defence defence = world->trial.defence;
     struct rivals rivals = {QUEUE_LEGACY, QUEUE_LEGACY};
-    uint16_t size;
-    double pace = botnet_pace(world->scenario, &size);
     if (defence == DEFENCE_ISP || defence == DEFENCE_EVERYWHERE)
         rivals.senders =
             senders_class(world, senders_of(world->terrain, world->scenario, world->trial));
     if (world->scenario->attack == ATTACK_TOKENS && defence != DEFENCE_NONE &&
         defence != DEFENCE_SIFF)
-        rivals.flood = bottleneck_class_of(world->bottleneck, pace, size);
+        rivals.flood = bottleneck_class_of(world->bottleneck, botnet_pace(world->scenario),
+                                           botnet_size(world->scenario));
     return rivals;
 }
 
@@ -124,9 +123,7 @@ struct result sim_run(const struct terrain *terrain, const struct scenario *scen
     struct world world = {scenario, terrain, trial, .result = &result};
     struct botnet botnet;
     open_world(&world, &botnet);
-    uint16_t size;
-    botnet_pace(scenario, &size);
-    result.flood_rate = botnet.per_second * 8 * wire_size(size);
+    result.flood_rate = botnet.per_second * 8 * wire_size(botnet_size(scenario));
     struct runner *runners = senders_start(&world, senders);
     while (world.unfinished) {
         progress((double)world.now_ns / longest_ns(&world), context);

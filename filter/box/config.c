@@ -22,17 +22,8 @@ enum {
     MOST_SIGNATURE_RATE = 1000000,
     LEAST_FLOWS = 1000,
     MOST_FLOWS = 1000000000,
-    LEAST_FAIR_QUEUES = 16,
-    MOST_FAIR_QUEUES = 10000000,
     MOST_WARNINGS = 20,
 };
-
-static bool within(const char *key, uint64_t value, uint64_t least, uint64_t most, const char *unit,
-                   struct error *error)
-{
-    return (value >= least && value <= most) ||
-           fail(error, "%s must be from %" PRIu64 " to %" PRIu64 "%s", key, least, most, unit);
-}
 
 static bool close_filter(void *target, struct error *error)
 {
@@ -47,18 +38,18 @@ static bool close_filter(void *target, struct error *error)
         setup->workers = setup->cpus.count ? setup->cpus.count : 1;
     if (setup->cpus.count && setup->cpus.count != setup->workers)
         return fail(error, "cpu must list one CPU for each worker");
-    return within("workers", setup->workers, 1, MAX_QUEUES, "", error) &&
-           (!setup->mtu || within("mtu", setup->mtu, LEAST_MTU, MOST_MTU, "", error)) &&
-           within("replay-rate", setup->replay_rate, REPLAY_MIN_RATE, REPLAY_MAX_RATE, rate,
-                  error) &&
-           within("control-rate", config->control_rate, 1, MOST_CONTROL_RATE, rate, error) &&
-           within("signature-rate", config->signature_rate, LEAST_SIGNATURE_RATE,
-                  MOST_SIGNATURE_RATE, " checks a second", error) &&
-           within("capability-flows", setup->flows, LEAST_FLOWS, MOST_FLOWS, "", error) &&
-           within("fair-queues", setup->fair_queues, LEAST_FAIR_QUEUES, MOST_FAIR_QUEUES, "",
-                  error) &&
-           within("queue-packets", setup->queue_packets, LEAST_QUEUE_PACKETS, MOST_QUEUE_PACKETS,
-                  "", error);
+    return value_within("workers", setup->workers, 1, MAX_QUEUES, "", error) &&
+           (!setup->mtu || value_within("mtu", setup->mtu, LEAST_MTU, MOST_MTU, "", error)) &&
+           value_within("replay-rate", setup->replay_rate, REPLAY_MIN_RATE, REPLAY_MAX_RATE, rate,
+                        error) &&
+           value_within("control-rate", config->control_rate, 1, MOST_CONTROL_RATE, rate, error) &&
+           value_within("signature-rate", config->signature_rate, LEAST_SIGNATURE_RATE,
+                        MOST_SIGNATURE_RATE, " checks a second", error) &&
+           value_within("capability-flows", setup->flows, LEAST_FLOWS, MOST_FLOWS, "", error) &&
+           value_within("fair-queues", setup->fair_queues, FAIR_LEAST_QUEUES, FAIR_MOST_QUEUES, "",
+                        error) &&
+           value_within("queue-packets", setup->queue_packets, LEAST_QUEUE_PACKETS,
+                        MOST_QUEUE_PACKETS, "", error);
 }
 
 static bool value_cpus(const char *text, void *field, struct error *error)

@@ -13,7 +13,9 @@
 
 enum {
     FAIR_DEPTH = 5,
+    FAIR_LEAST_QUEUES = 16,
     FAIR_USUAL_QUEUES = 200000,
+    FAIR_MOST_QUEUES = 10000000,
 };
 
 /* All zero is the root's. */

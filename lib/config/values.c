@@ -3,6 +3,7 @@
 
 #include <assayer/services.h>
 #include <ctype.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <netinet/ether.h>
 #include <stdio.h>
@@ -211,4 +212,11 @@ bool value_ports(const char *text, void *field, struct error *error)
 bool value_link_address(const char *text, void *field, struct error *error)
 {
     return ether_aton_r(text, field) || fail(error, "'%s' is not an Ethernet address", text);
+}
+
+bool value_within(const char *name, uint64_t value, uint64_t least, uint64_t most, const char *unit,
+                  struct error *error)
+{
+    return (value >= least && value <= most) ||
+           fail(error, "%s must be from %" PRIu64 " to %" PRIu64 "%s", name, least, most, unit);
 }

@@ -20,4 +20,8 @@ value_parser value_ports;        /* struct as_ports, added to: "443", "8000-8080
 /* The place of `text` among `choices`, which end with NULL, in any letter case; or -1. */
 int value_choice(const char *text, const char *const *choices, struct error *error);
 
+/* Both bounds are allowed. `unit` follows them in the error. */
+bool value_within(const char *name, uint64_t value, uint64_t least, uint64_t most, const char *unit,
+                  struct error *error);
+
 #endif

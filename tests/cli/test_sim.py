@@ -126,6 +126,10 @@ def test_a_seed_gives_one_result_and_the_files_agree_with_the_table(tmp_path):
     assert len(ElementTree.parse(tmp_path / "svg").findall(".//{*}polyline")) == 6
 
 
+def test_progress_goes_to_standard_error():
+    assert sim(*TINY, "--attackers", "1").stderr == "trial 1 of 2\ntrial 2 of 2\n"
+
+
 def test_routes_have_no_valleys(tmp_path):
     """4 could be reached only through two peerings, and 7 only through a customer."""
     (tmp_path / "as").write_text("1|2|0\n2|3|-1\n2|4|0\n1|5|-1\n7|5|-1\n6|1|-1\n6|8|0\n8|9|-1\n")

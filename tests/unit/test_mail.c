@@ -166,18 +166,25 @@ static enum mail_verdict judge(const struct mail_annotation *annotation, struct 
     return verdict;
 }
 
+/* Returns the policy of the site, which it makes. */
+static struct policy *annotate_hello(struct mail_annotation *annotation, struct toy_site *site)
+{
+    struct policy *policy = policy_of("[site]\nname = a\n[mail]\ndomain = example.com\n");
+    toy_site_init(site, NOW_MS, 600);
+    toy_site_describe(site, policy);
+    site->scheme = AS_SCHEME_ASYMMETRIC;
+    site->granted.token.module = AS_MODULE_MAIL;
+    struct letter_hashes hashes = hashes_of("\nHello");
+    annotate(annotation, site, policy, &hashes);
+    return policy;
+}
+
 TEST(no_byte_of_an_annotation_can_change)
 {
     static struct mail_annotation annotation;
     struct toy_site site;
     struct scheme_memories memories;
-    struct policy *policy = policy_of("[site]\nname = a\n[mail]\ndomain = example.com\n");
-    toy_site_init(&site, NOW_MS, 600);
-    toy_site_describe(&site, policy);
-    site.scheme = AS_SCHEME_ASYMMETRIC;
-    site.granted.token.module = AS_MODULE_MAIL;
-    struct letter_hashes hashes = hashes_of("\nHello");
-    annotate(&annotation, &site, policy, &hashes);
+    struct policy *policy = annotate_hello(&annotation, &site);
     schemes_open(&memories);
 
     struct span parts[] = {SPAN_OF(annotation.preface),
@@ -208,14 +215,9 @@ TEST(a_token_for_packets_is_no_good_for_mail)
     static struct mail_annotation annotation;
     struct toy_site site;
     struct scheme_memories memories;
-    struct policy *policy = policy_of("[site]\nname = a\n[mail]\ndomain = example.com\n");
-    toy_site_init(&site, NOW_MS, 600);
-    toy_site_describe(&site, policy);
-    site.scheme = AS_SCHEME_ASYMMETRIC;
-    site.granted.token.module = AS_MODULE_MAIL;
-    struct letter_hashes hashes = hashes_of("\nHello");
-    annotate(&annotation, &site, policy, &hashes);
+    struct policy *policy = annotate_hello(&annotation, &site);
     schemes_open(&memories);
+    struct letter_hashes hashes = hashes_of("\nHello");
     struct as_signed_proof *proof = (void *)annotation.proof;
     struct as_token *token = &annotation.claim.token;
     proof->endorsed.key = as_key_shorten(&site.owner_key);
