@@ -1,5 +1,6 @@
 """Runs each libFuzzer target briefly, from its seeds and from the inputs that once broke it."""
 
+import re
 import subprocess
 
 import pytest
@@ -17,4 +18,6 @@ def test_a_short_fuzzing_finds_nothing(target, tmp_path):
     # A direct child inherits pytest's peak of memory, which libFuzzer would take for its own.
     arguments = ["timeout", "300", *command(target, tmp_path, "-seed=1", f"-runs={runs}")]
     done = subprocess.run(arguments, capture_output=True, text=True, errors="replace")
-    assert done.returncode == 0 and f"Done {runs} runs" in done.stderr, done.stderr[-5000:]
+    made = re.search(r"^Done (\d+) runs", done.stderr, re.MULTILINE)
+    # libFuzzer counts the runs in which it checks a find, so it may overshoot.
+    assert done.returncode == 0 and made and int(made[1]) >= runs, done.stderr[-5000:]
