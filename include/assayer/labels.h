@@ -7,6 +7,7 @@
 #define AS_LABEL_APPLICATION "assayer application 1"
 #define AS_LABEL_BINDING     "assayer binding 1"
 #define AS_LABEL_CERTIFICATE "assayer certificate 1"
+#define AS_LABEL_CONSENT     "assayer consent 1"
 #define AS_LABEL_CONTENT     "assayer content 1"
 #define AS_LABEL_COOKIE      "assayer cookie 1"
 #define AS_LABEL_INVITATION  "assayer invitation 1"
@@ -14,7 +15,9 @@
 #define AS_LABEL_PARCEL      "assayer parcel 1"
 #define AS_LABEL_POLICY      "assayer policy 1"
 #define AS_LABEL_RECIPIENT   "assayer recipient 1"
+#define AS_LABEL_REPORT      "assayer report 1"
 #define AS_LABEL_SESSION     "assayer session 1"
+#define AS_LABEL_TIMED       "assayer timed 1"
 #define AS_LABEL_TOKEN       "assayer token 1"
 #define AS_LABEL_VOUCHER     "assayer voucher 1"
 

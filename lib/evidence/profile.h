@@ -1,0 +1,27 @@
+/* Kernel profiles as files, and a survey's findings in words. */
+#ifndef LIB_EVIDENCE_PROFILE_H
+#define LIB_EVIDENCE_PROFILE_H
+
+#include <assayer/survey.h>
+
+#include "lib/base/cursor.h"
+#include "lib/base/error.h"
+
+/* It is mapped, since a survey reads little of it. */
+struct profile {
+    struct span bytes;
+    const struct as_profile_header *header;
+    struct as_hash id;
+};
+
+bool profile_open(const char *path, struct profile *profile, struct error *error);
+void profile_close(struct profile *profile);
+
+struct finding_text {
+    char text[160];
+};
+
+/* Both may come from a stranger. Of `part`, only what a module's name can have is shown. */
+struct finding_text finding_text(unsigned finding, const char part[AS_UNIT_NAME]);
+
+#endif

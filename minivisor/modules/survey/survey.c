@@ -1,0 +1,148 @@
+#include "minivisor/modules/survey/survey.h"
+
+#include "minivisor/modules/digest.h"
+#include "minivisor/modules/survey/normalise.h"
+
+bool survey_load(struct survey *survey)
+{
+    const struct memory *profile = survey->subject.profile;
+    struct as_profile_header *header = &survey->directory.header;
+    if (!profile->read(profile, 0, header, sizeof *header))
+        return false;
+    size_t size = as_directory_size(header);
+    if (!size ||
+        !profile->read(profile, sizeof *header, survey->directory.units, size - sizeof *header))
+        return false;
+    survey->id = digest_of("", 0, &survey->directory, size);
+    survey->hash = pair_best_hasher();
+    return true;
+}
+
+void survey_note(struct survey *survey, enum as_finding kind, const char *part, struct range where)
+{
+    uint32_t number = survey->tally.finding_count++;
+    if (number >= MAX_FINDINGS)
+        return;
+    struct finding *finding = &survey->findings[number];
+    *finding = (struct finding){kind, .where = where};
+    for (size_t i = 0; i < sizeof finding->part - 1 && part[i]; i++)
+        finding->part[i] = part[i];
+}
+
+void survey_plan(struct survey *survey)
+{
+    __builtin_memset(&survey->tally, 0, sizeof survey->tally);
+    __builtin_memset(survey->bases, 0, sizeof survey->bases);
+    census_take(survey);
+}
+
+/* What the profile has here may be anything, for it is vouched for only by the hash. */
+size_t survey_read_chunk(struct survey *survey, struct view *view, struct loaded *loaded,
+                         uint32_t number, struct piece *piece)
+{
+    const struct memory *profile = survey->subject.profile;
+    const struct as_region *region = survey->directory.units[loaded->unit].regions;
+    if (number >= as_get32(&region->chunk_count))
+        number -= as_get32(&region++->chunk_count);
+    struct as_chunk *chunk = (struct as_chunk *)piece->bytes;
+    uint64_t chunk_at = as_get32(&survey->directory.header.chunks_offset) +
+                        ((uint64_t)as_get32(&region->first_chunk) + number) * sizeof *chunk;
+    bool is_read = profile->read(profile, chunk_at, chunk, sizeof *chunk);
+    size_t size = as_get16(&chunk->size), recipe_size = as_get16(&chunk->recipe_size);
+    uint8_t *recipe = piece->bytes + sizeof *chunk;
+    if (!is_read || sizeof *chunk + recipe_size + size > sizeof *piece ||
+        !profile->read(profile, as_get32(&chunk->recipe_at), recipe, recipe_size)) {
+        survey->tally.has_lost_profile = true;
+        return 0;
+    }
+    struct patient patient = {survey,
+                              view,
+                              loaded->init_base,
+                              survey->bases[as_base_of(loaded->unit)] + as_get32(&chunk->start),
+                              recipe + recipe_size,
+                              size};
+    if (!view_read_protected(view, patient.address, patient.bytes, size)) {
+        loaded->is_exposed = true;
+        return 0;
+    }
+    normalise(&patient, recipe, recipe_size);
+    return sizeof *chunk + recipe_size + size;
+}
+
+/* Not inlined, so that its piece and the walk's tables share the stack. */
+static __attribute__((noinline)) void hash_chunks(struct survey *survey, uint32_t job)
+{
+    struct tally *tally = &survey->tally;
+    struct view view = tally->kernel;
+    struct piece piece;
+    struct loaded *loaded = survey->loaded, *last = loaded + tally->loaded_count - 1;
+    for (uint32_t leaf; (leaf = job - tally->root_count) < tally->chunk_count;
+         job = tally->next_job++) {
+        while (loaded < last && loaded[1].first_leaf <= leaf)
+            loaded++;
+        size_t size = survey_read_chunk(survey, &view, loaded, leaf - loaded->first_leaf, &piece);
+        tree_leaf(survey->hash, &piece, size, &survey->leaves[leaf]);
+    }
+}
+
+/* The walks are the longest jobs, and so come first. */
+void survey_work(struct survey *survey)
+{
+    struct tally *tally = &survey->tally;
+    uint32_t job = tally->next_job++;
+    if (job >= tally->root_count + tally->chunk_count)
+        return;
+    tally->workers++;
+    for (; job < tally->root_count; job = tally->next_job++)
+        mappings_check(survey, job);
+    hash_chunks(survey, job);
+}
+
+static void compare(struct survey *survey, const struct loaded *loaded)
+{
+    static const enum as_finding changed[] = {AS_FOUND_CHANGED_TEXT, AS_FOUND_CHANGED_DATA};
+    const struct as_unit *unit = &survey->directory.units[loaded->unit];
+    if (loaded->is_exposed) {
+        survey_note(survey, AS_FOUND_EXPOSED, unit->name, (struct range){0});
+        return;
+    }
+    struct hash_pair *leaves = survey->leaves + loaded->first_leaf;
+    for (int kind = 0; kind < AS_REGIONS; kind++) {
+        uint32_t count = as_get32(&unit->regions[kind].chunk_count);
+        struct as_hash root = tree_root(survey->hash, leaves, count);
+        if (__builtin_memcmp(&root, &unit->regions[kind].digest, sizeof root) != 0)
+            survey_note(survey, changed[kind], unit->name,
+                        survey_region(survey, loaded->unit, kind));
+        leaves += count;
+    }
+}
+
+static void sort_findings(struct finding *findings, uint32_t count)
+{
+    for (uint32_t i = 1; i < count; i++) {
+        struct finding moving = findings[i];
+        uint32_t place = i;
+        for (; place > 0 && findings[place - 1].kind > moving.kind; place--)
+            findings[place] = findings[place - 1];
+        findings[place] = moving;
+    }
+}
+
+bool survey_conclude(struct survey *survey, struct as_report *report)
+{
+    struct tally *tally = &survey->tally;
+    for (uint32_t i = 0; i < tally->loaded_count; i++)
+        compare(survey, &survey->loaded[i]);
+    if (tally->tables_walked > MAX_TABLES)
+        survey_note(survey, AS_FOUND_TOO_LARGE, "", (struct range){0});
+    tally->finding_count = (uint32_t)as_min(tally->finding_count, MAX_FINDINGS);
+    sort_findings(survey->findings, tally->finding_count);
+
+    *report = (struct as_report){.profile = survey->id};
+    as_put32(&report->generated_pages, tally->generated_pages);
+    if (tally->finding_count) {
+        report->finding = (uint8_t)survey->findings[0].kind;
+        __builtin_memcpy(report->part, survey->findings[0].part, sizeof report->part);
+    }
+    return !tally->has_lost_profile;
+}

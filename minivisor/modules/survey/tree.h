@@ -1,0 +1,28 @@
+/* RIC's chunked tree hash, on SHA-256.
+ *
+ * A piece of at most AS_MAX_LEAF bytes is filled with zeros to a multiple of 128, and each half is
+ * hashed. The hashes, in order, are cut into such pieces again until one pair is left. The root is
+ * the hash of that pair. Whoever knows a root also knows the number of pieces, and so the shape. */
+#ifndef MINIVISOR_MODULES_SURVEY_TREE_H
+#define MINIVISOR_MODULES_SURVEY_TREE_H
+
+#include <assayer/profile.h>
+
+struct piece {
+    _Alignas(64) uint8_t bytes[AS_MAX_LEAF];
+};
+
+struct hash_pair {
+    struct as_hash halves[2];
+};
+
+typedef void pair_hasher(const uint8_t *bytes, size_t half_size, struct hash_pair *out);
+pair_hasher pair_hash_portably;
+/* With the CPU's SHA instructions, if it has them. */
+pair_hasher *pair_best_hasher(void);
+
+void tree_leaf(pair_hasher *hash, struct piece *piece, size_t size, struct hash_pair *out);
+/* Overwrites the leaves. With none, the root is zeros. */
+struct as_hash tree_root(pair_hasher *hash, struct hash_pair *leaves, size_t count);
+
+#endif
