@@ -25,9 +25,9 @@ BPF_FLAGS   = -target bpf -std=gnu11 -fno-strict-aliasing -ffreestanding -O2 -g 
 # A program keeps only those that it uses.
 LIBS := -lssl -lcrypto -linih -ljansson -levent_core -levent_extra -levent_openssl -lcap \
         -lbearssl -lbpf -lpcap -lmnl -lsqlite3 -ltss2-esys -ltss2-mu -ltss2-rc -ltss2-tctildr \
-        -lpq -lresolv -lseccomp -lcurl -lmilter -lm
+        -lpq -lresolv -lseccomp -lcurl -lmilter -larchive -lelf -lZydis -lm
 
-SOURCE_FOLDERS := include lib minivisor agent verifier filter sim cli scripts tests
+SOURCE_FOLDERS := include lib minivisor agent verifier filter runtime sim cli scripts tests
 ALL_C   := $(sort $(shell find $(SOURCE_FOLDERS) -name '*.c'))
 ALL_H   := $(sort $(shell find $(SOURCE_FOLDERS) -name '*.h'))
 BPF_C   := $(filter %.bpf.c,$(ALL_C))
@@ -41,9 +41,11 @@ objects   = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 ARCHIVE  := $(BUILD)/libassayer.a
 SKELETONS := $(patsubst %.bpf.c,$(BUILD)/gen/%.skel.h,$(BPF_C))
 
+RUNTIME_PROGRAMS := $(patsubst runtime/%/main.c,$(BUILD)/bin/assayer-%,$(wildcard runtime/*/main.c))
 PROGRAMS := $(addprefix $(BUILD)/bin/,assayer assayer-agent assayer-verifier assayer-ca \
                                       assayer-filter assayer-strip assayer-gen assayer-doctor \
-                                      assayer-sendmail assayer-relay assayer-milter assayer-receiver)
+                                      assayer-sendmail assayer-relay assayer-milter assayer-receiver) \
+            $(RUNTIME_PROGRAMS)
 LAB_TOOLS := $(BUILD)/lab/flood $(BUILD)/lab/relay
 GUEST_TOOLS := $(BUILD)/lab/intruder $(BUILD)/lab/liar
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(filter tests/unit/test_%,$(HOST_C)))
@@ -72,6 +74,7 @@ $(BUILD)/bin/assayer-filter:   $(call objects,$(filter-out filter/gen/%,$(DPDK_C
 $(BUILD)/bin/assayer-gen:      $(call objects,$(filter-out filter/box/%,$(DPDK_C)))
 $(BUILD)/bin/assayer-filter $(BUILD)/bin/assayer-gen: \
     LIBS += $(shell pkg-config --libs libdpdk) -Wl,--export-dynamic-symbol=setsockopt
+$(RUNTIME_PROGRAMS): $(BUILD)/bin/assayer-%: $(BUILD)/obj/runtime/%/main.o
 $(BUILD)/lab/claimant:         $(call objects,tests/verifier/claimant.c)
 $(LAB_TOOLS): $(BUILD)/lab/%:  $(BUILD)/obj/scripts/lab/%.o
 $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o \
@@ -112,11 +115,11 @@ $(BUILD)/gen/%.skel.h: $(BUILD)/obj/%.bpf.o
 unit-tests: $(UNIT_TESTS) $(BUILD)/lab/claimant
 	@:
 
-# The unit tests and the `assayer` command again, under ASan and UBSan.
+# The unit tests and the commands again, under ASan and UBSan.
 sanitized:
 	@$(MAKE) --no-print-directory -s BUILD=$(BUILD)/sanitized HARDENING= \
 	    CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all' \
-	    unit-tests $(BUILD)/sanitized/bin/assayer
+	    unit-tests $(BUILD)/sanitized/bin/assayer $(RUNTIME_PROGRAMS:$(BUILD)/%=$(BUILD)/sanitized/%)
 
 check: all unit-tests sanitized
 	$(PYTHON) -m pytest tests/unit tests/cli

@@ -16,6 +16,9 @@ KERNEL = ROOT / "build" / "lab" / "kernel"
 MODULES = ("virtio_ring", "virtio", "virtio_pci_legacy_dev", "virtio_pci_modern_dev", "virtio_pci",
            "failover", "net_failover", "virtio_net", "tun", "veth", "sch_ingress", "cls_bpf",
            "msr")
+# In /spare, and not loaded. None needs another.
+SPARE_MODULES = ("dummy", "loop", "fuse", "nfnetlink", "sch_htb", "configfs", "tcp_bbr",
+                 "binfmt_misc")
 PROGRAMS = (BIN / "assayer", BIN / "assayer-agent", Path("/usr/bin/curl"), Path("/bin/busybox"))
 LOADED_LATE = Path("/usr/lib/x86_64-linux-gnu/libtss2-tcti-device.so.0")
 
@@ -47,6 +50,8 @@ def make_initrd(root: Path, more_programs: Iterable[Path]) -> bytes:
         copy(library, root / library.relative_to("/"))
     for number, name in enumerate(MODULES):
         copy(next(KERNEL.rglob(f"{name}.ko")), root / "modules" / f"{number:02}-{name}.ko")
+    for name in SPARE_MODULES:
+        copy(next(KERNEL.rglob(f"{name}.ko")), root / "spare" / f"{name}.ko")
     copy(Path(__file__).with_name("guest-init"), root / "init")
     (root / "bin" / "sh").symlink_to("busybox")
     return archive(root)
@@ -78,3 +83,16 @@ class Disc:
         run("grub-mkrescue", "--fonts=", "--locales=", "--themes=", "-o", self.path, self.files)
         return ["-drive", f"if=none,id=disc,format=raw,readonly=on,file={self.path}",
                 "-device", "ide-cd,drive=disc"]
+
+
+class NoDisc:
+    """QEMU loads the kernel itself, and there is no MiniVisor."""
+
+    def __init__(self, folder: Path, more_programs: Iterable[Path] = ()) -> None:
+        self.initrd = folder / "initrd.img"
+        self.initrd.write_bytes(make_initrd(folder / "root", more_programs))
+        shutil.rmtree(folder / "root")
+
+    def insert(self, image: Path, arguments: str, files: Iterable[str]) -> list[Word]:
+        return ["-kernel", KERNEL / "vmlinuz", "-initrd", self.initrd,
+                "-append", f"{ARGUMENTS} {arguments}"]

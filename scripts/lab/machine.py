@@ -50,7 +50,7 @@ class Machine:
                  more_programs: Iterable[Path] = (), medium: Medium | None = None) -> None:
         folder.mkdir()
         self.folder, self.host, self.tap = folder, host, tap
-        self.ram = folder / "ram"
+        self.ram, self.monitor = folder / "ram", folder / "qmp"
         self.medium = medium or Disc(folder, more_programs)
         manufacture(folder / "tpm", maker)
         self.daemons: dict[str, Daemon] = {}
@@ -71,7 +71,8 @@ class Machine:
         path.unlink(missing_ok=True)
         command = [*self._hardware(boot), *(self._start_tpm(boot) if boot.tpm else ()),
                    *self.medium.insert(boot.image, boot.arguments, boot.files),
-                   "-serial", "stdio", "-serial", f"unix:{path}"]
+                   "-serial", "stdio", "-serial", f"unix:{path}",
+                   "-qmp", f"unix:{self.monitor},server=on,wait=off"]
         with socket.create_server(str(path), family=socket.AF_UNIX) as listener:
             listener.settimeout(10)
             self.daemons["qemu"] = self.host.start(self.folder / "console.log", *command)
