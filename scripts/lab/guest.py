@@ -1,8 +1,11 @@
 """A virtual machine's kernel, as its host can see it and change it."""
 
+import itertools
 import json
 import re
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +16,28 @@ from .processes import LabError
 from .tpm import Maker
 
 PLAIN = Boot(tpm=False, iommu=False, megabytes=320)
+_numbers = itertools.count()
 
 
 def plain_machine(folder: Path) -> Machine:
     """One with no MiniVisor and no network, to boot with PLAIN."""
-    host = Host("guests")
+    host = Host(f"guests-{next(_numbers)}")
     host.ip("tuntap add to-machine mode tap")
     return Machine(folder / "machine", Maker(folder / "maker"), host, "to-machine",
                    medium=NoDisc(folder))
+
+
+@contextmanager
+def booted(folder: Path, boot: Boot = PLAIN) -> Iterator[Machine]:
+    """A plain machine, with the spare modules loaded."""
+    machine = plain_machine(folder)
+    try:
+        machine.boot(boot)
+        machine.run("for module in /spare/*; do insmod $module || exit; done")
+        yield machine
+    finally:
+        machine.cut_power()
+        machine.ram.unlink(missing_ok=True)
 
 
 def ask_qemu(machine: Machine, command: str, **arguments: Any) -> Any:

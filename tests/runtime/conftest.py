@@ -1,0 +1,28 @@
+import pytest
+
+from lab.disc import KERNEL
+from lab.guest import booted, dump
+from lab.processes import BIN, run
+
+
+@pytest.fixture(scope="session")
+def profile(tmp_path_factory):
+    """Of the lab's kernel and all its modules."""
+    path = tmp_path_factory.mktemp("profile") / "lab.profile"
+    run(BIN / "assayer-profile", "--image", KERNEL / "vmlinuz", "--modules", KERNEL / "modules",
+        "--output", path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def guest(tmp_path_factory):
+    """It runs no longer than the file of tests that asks for it."""
+    with booted(tmp_path_factory.mktemp("guest")) as machine:
+        yield machine
+
+
+@pytest.fixture(scope="session")
+def clean_dump(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dumped")
+    with booted(folder) as machine:
+        return dump(machine, folder / "clean.dump")
