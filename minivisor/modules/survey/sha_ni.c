@@ -14,7 +14,7 @@ enum {
     BLOCK = 64,
 };
 
-static const _Alignas(16) uint32_t constants[64] = {
+const _Alignas(16) uint32_t sha256_constants[64] = {
     0x428a2f98, 0x71374491, 0xb5c0fbcf, 0xe9b5dba5, 0x3956c25b, 0x59f111f1, 0x923f82a4, 0xab1c5ed5,
     0xd807aa98, 0x12835b01, 0x243185be, 0x550c7dc3, 0x72be5d74, 0x80deb1fe, 0x9bdc06a7, 0xc19bf174,
     0xe49b69c1, 0xefbe4786, 0x0fc19dc6, 0x240ca1cc, 0x2de92c6f, 0x4a7484aa, 0x5cb0a9dc, 0x76f988da,
@@ -56,7 +56,7 @@ WITH_SHA static void compress(struct state states[LANES], const uint8_t *block, 
                 words[lane][step] = load_words(block + lane * stride + 16 * step);
             else
                 schedule(words[lane], step % 4);
-            __m128i sum = _mm_add_epi32(words[lane][step % 4], ((const __m128i *)constants)[step]);
+            __m128i sum = _mm_add_epi32(words[lane][step % 4], ((const __m128i *)sha256_constants)[step]);
             now[lane].cdgh = _mm_sha256rnds2_epu32(now[lane].cdgh, now[lane].abef, sum);
             now[lane].abef =
                 _mm_sha256rnds2_epu32(now[lane].abef, now[lane].cdgh, _mm_shuffle_epi32(sum, 0xe));
@@ -83,8 +83,8 @@ static void hash_with_instructions(const uint8_t *bytes, size_t half_size, struc
 
     for (size_t at = 0; at < half_size; at += BLOCK)
         compress(states, bytes + at, half_size);
-    uint8_t padding[BLOCK] = {0x80};
-    as_put64((as_be64 *)(padding + BLOCK) - 1, 8 * half_size);
+    uint8_t padding[BLOCK];
+    sha256_pad(padding, half_size);
     compress(states, padding, 0);
 
     for (int lane = 0; lane < LANES; lane++)

@@ -69,33 +69,46 @@ size_t survey_read_chunk(struct survey *survey, struct view *view, struct loaded
     return sizeof *chunk + recipe_size + size;
 }
 
-/* Not inlined, so that its piece and the walk's tables share the stack. */
-static __attribute__((noinline)) void hash_chunks(struct survey *survey, uint32_t job)
+static void enlist(struct worker *worker)
 {
+    if (!worker->has_worked)
+        worker->survey->tally.workers++;
+    worker->has_worked = true;
+}
+
+static struct hash_pair *next_piece(struct leaf_source *source, struct piece *piece, size_t *size)
+{
+    struct worker *worker = (struct worker *)source;
+    struct survey *survey = worker->survey;
     struct tally *tally = &survey->tally;
-    struct view view = tally->kernel;
-    struct piece piece;
-    struct loaded *loaded = survey->loaded, *last = loaded + tally->loaded_count - 1;
-    for (uint32_t leaf; (leaf = job - tally->root_count) < tally->chunk_count;
-         job = tally->next_job++) {
-        while (loaded < last && loaded[1].first_leaf <= leaf)
-            loaded++;
-        size_t size = survey_read_chunk(survey, &view, loaded, leaf - loaded->first_leaf, &piece);
-        tree_leaf(survey->hash, &piece, size, &survey->leaves[leaf]);
-    }
+    uint32_t leaf = tally->next_leaf++;
+    if (leaf >= tally->chunk_count)
+        return NULL;
+    enlist(worker);
+    const struct loaded *last = survey->loaded + tally->loaded_count - 1;
+    while (worker->loaded < last && worker->loaded[1].first_leaf <= leaf)
+        worker->loaded++;
+    *size = survey_read_chunk(survey, &worker->view, worker->loaded,
+                              leaf - worker->loaded->first_leaf, piece);
+    return &survey->leaves[leaf];
 }
 
 /* The walks are the longest jobs, and so come first. */
-void survey_work(struct survey *survey)
+void survey_walk(struct survey *survey, struct worker *worker)
 {
     struct tally *tally = &survey->tally;
-    uint32_t job = tally->next_job++;
-    if (job >= tally->root_count + tally->chunk_count)
-        return;
-    tally->workers++;
-    for (; job < tally->root_count; job = tally->next_job++)
-        mappings_check(survey, job);
-    hash_chunks(survey, job);
+    *worker = (struct worker){{next_piece}, survey, survey->loaded, .view = tally->kernel};
+    for (uint32_t root; (root = tally->next_root++) < tally->root_count;) {
+        enlist(worker);
+        mappings_check(survey, root);
+    }
+}
+
+void survey_work(struct survey *survey)
+{
+    struct worker worker;
+    survey_walk(survey, &worker);
+    tree_leaves(survey->hash, &worker.chunks);
 }
 
 static void compare(struct survey *survey, const struct loaded *loaded)

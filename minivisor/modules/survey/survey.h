@@ -59,7 +59,7 @@ struct survey {
     struct tally {
         struct view kernel; /* each CPU works with a copy */
         uint32_t loaded_count, chunk_count, generated_count, root_count;
-        _Atomic uint32_t next_job, workers, tables_walked, stray_count, finding_count;
+        _Atomic uint32_t next_root, next_leaf, workers, tables_walked, stray_count, finding_count;
         uint32_t generated_pages;
         _Atomic bool has_lost_profile; /* there is then no result */
     } tally;
@@ -82,6 +82,18 @@ void survey_plan(struct survey *survey);
 void survey_work(struct survey *survey);
 /* Leaves `findings` sorted. False if part of the profile could not be read. */
 bool survey_conclude(struct survey *survey, struct as_report *report);
+
+/* One CPU's share of the work. */
+struct worker {
+    struct leaf_source chunks;
+    struct survey *survey;
+    struct loaded *loaded;
+    struct view view;
+    bool has_worked;
+};
+
+/* The first half of survey_work(), for a caller that has a faster way to hash the `chunks`. */
+void survey_walk(struct survey *survey, struct worker *worker);
 
 /* Reads a unit's chunk, counted over its regions, as it is hashed. Returns the size of all that,
  * which ends with the normalised bytes; or 0. */

@@ -13,11 +13,24 @@ void pair_hash_portably(const uint8_t *bytes, size_t half_size, struct hash_pair
     out->halves[1] = digest_of("", 0, bytes + half_size, half_size);
 }
 
-void tree_leaf(pair_hasher *hash, struct piece *piece, size_t size, struct hash_pair *out)
+size_t tree_fill(struct piece *piece, size_t size)
 {
     size_t filled = (size + TWO_BLOCKS - 1) / TWO_BLOCKS * TWO_BLOCKS;
     __builtin_memset(piece->bytes + size, 0, filled - size);
-    hash(piece->bytes, filled / 2, out);
+    return filled;
+}
+
+void tree_leaf(pair_hasher *hash, struct piece *piece, size_t size, struct hash_pair *out)
+{
+    hash(piece->bytes, tree_fill(piece, size) / 2, out);
+}
+
+void tree_leaves(pair_hasher *hash, struct leaf_source *source)
+{
+    struct piece piece;
+    size_t size;
+    for (struct hash_pair *out; (out = source->next(source, &piece, &size));)
+        tree_leaf(hash, &piece, size, out);
 }
 
 struct as_hash tree_root(pair_hasher *hash, struct hash_pair *leaves, size_t count)

@@ -11,7 +11,22 @@ struct mapping mapping_under(struct mapping above, uint64_t entry, unsigned leve
                             above.is_user && entry & PTE_USER};
 }
 
-static bool translate(const struct view *view, uint64_t address, struct mapping *found)
+/* One that cannot be read is not present. */
+static uint64_t entry_in(struct view *view, uint64_t table, unsigned level, uint64_t address)
+{
+    struct window *window = &view->windows[level - 1];
+    uint64_t index = address >> level_shift(level) & (TABLE_ENTRIES - 1);
+    uint64_t start = table + index / WINDOW_ENTRIES * sizeof window->entries;
+    if (window->end != start + sizeof window->entries) {
+        window->end = 0;
+        if (!view->memory->read(view->memory, start, window->entries, sizeof window->entries))
+            return 0;
+        window->end = start + sizeof window->entries;
+    }
+    return window->entries[index % WINDOW_ENTRIES];
+}
+
+static bool translate(struct view *view, uint64_t address, struct mapping *found)
 {
     int64_t top_bits = (int64_t)address >> (level_shift(view->levels) + 8);
     if (top_bits != 0 && top_bits != -1)
@@ -19,10 +34,8 @@ static bool translate(const struct view *view, uint64_t address, struct mapping 
     struct mapping mapping = EVERY_RIGHT;
     mapping.physical = view->root;
     for (unsigned level = view->levels;; level--) {
-        uint64_t entry, index = address >> level_shift(level) & (TABLE_ENTRIES - 1);
-        if (!view->memory->read(view->memory, mapping.physical + index * sizeof entry, &entry,
-                                sizeof entry) ||
-            !(entry & PTE_PRESENT))
+        uint64_t entry = entry_in(view, mapping.physical, level, address);
+        if (!(entry & PTE_PRESENT))
             return false;
         mapping = mapping_under(mapping, entry, level, address);
         if (entry_is_page(entry, level))

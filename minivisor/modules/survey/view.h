@@ -14,17 +14,24 @@ struct mapping {
     bool is_writable, is_executable, is_user;
 };
 
-/* For one CPU, since it remembers its last translations. */
+enum {
+    TABLE_ENTRIES = 512,
+    WINDOW_ENTRIES = 32,
+    MAX_LEVELS = 5,
+};
+
+/* For one CPU, since it remembers its last translations, and the entries around those that it last
+ * read. From the host, each read is a system call. */
 struct view {
     const struct memory *memory;
     uint64_t root;
     unsigned levels;
     unsigned oldest;
     struct mapping recent[4];
-};
-
-enum {
-    TABLE_ENTRIES = 512,
+    struct window {
+        uint64_t end; /* its physical address, so that 0 is none */
+        uint64_t entries[WINDOW_ENTRIES];
+    } windows[MAX_LEVELS];
 };
 
 AS_INLINE struct view view_of(const struct memory *memory, uint64_t cr3, uint64_t cr4)
