@@ -179,6 +179,5 @@ struct guest *guest_in_dump(const char *path, struct error *error)
     if (ok)
         return &dump->guest;
     close_dump(&dump->guest);
-    error_wrap(error, "%s", path);
     return NULL;
 }
