@@ -10,15 +10,16 @@ struct options {
         ANNOTATE,
         VERIFIER,
         SIGNATURES,
-        CAPABILITIES
+        CAPABILITIES,
+        RUNTIME
     } subject;
     uint64_t clients;
     const struct mac_engine *engine;
     bool json, all;
 };
 
-static const char *const subjects[] = {"filter",     "annotate",     "verifier",
-                                       "signatures", "capabilities", NULL};
+static const char *const subjects[] = {"filter",       "annotate", "verifier", "signatures",
+                                       "capabilities", "runtime",  NULL};
 
 static bool value_subject(const char *text, void *field, struct error *error)
 {
@@ -36,7 +37,7 @@ static bool value_clients(const char *text, void *field, struct error *error)
 
 static const struct setting settings[] = {
     {"subject", value_subject, offsetof(struct options, subject), REQUIRED | POSITIONAL,
-     "filter|annotate|verifier|signatures|capabilities", "what to time"},
+     "filter|annotate|verifier|signatures|capabilities|runtime", "what to time"},
     {"json", value_flag, offsetof(struct options, json), 0, NULL, "a line of JSON for each case"},
     {"all", value_flag, offsetof(struct options, all), 0, NULL,
      "for filter: replays, new senders, one flow, 10,000 prefixes and locks too"},
@@ -55,7 +56,9 @@ static const struct usage usage = {
     "MiniVisor, through the hypercall too.\n"
     "verifier: starts one on the loopback interface, and tries its pace, a burst, and a flood.\n"
     "signatures: times the asymmetric scheme, beside OpenSSL's bare verification.\n"
-    "capabilities: times each kind of packet of that scheme, beside a symmetric one.",
+    "capabilities: times each kind of packet of that scheme, beside a symmetric one.\n"
+    "runtime: times the tree hash, and the pause for a survey of a kernel, beside OpenSSL's "
+    "SHA-256.",
     "assayer bench filter", settings};
 
 int command_bench(int argc, char **argv)
@@ -66,6 +69,8 @@ int command_bench(int argc, char **argv)
         return bench_verifier(options.clients, options.json);
     if (options.subject == CAPABILITIES)
         return bench_capabilities(options.engine, options.json);
+    if (options.subject == RUNTIME)
+        return bench_runtime(options.json);
     if (options.subject == SIGNATURES)
         return bench_signatures(options.json);
     return options.subject == FILTER ? bench_filter(options.engine, options.json, options.all)

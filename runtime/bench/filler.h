@@ -1,0 +1,27 @@
+/* Makes up a chunk of a replica: its bytes as they are in memory, and its recipe. */
+#ifndef RUNTIME_BENCH_FILLER_H
+#define RUNTIME_BENCH_FILLER_H
+
+#include "lib/base/cursor.h"
+#include "lib/base/dice.h"
+#include "minivisor/modules/survey/tree.h"
+
+enum {
+    FILLER_MAX_BYTES = 14 << 10, /* the rest of a leaf is for the record and the recipe */
+};
+
+struct filler {
+    struct dice *dice;
+    enum as_region_kind kind;
+    uint32_t unit;
+    uint64_t unit_base, kernel_base;
+    uint32_t start, size; /* of the chunk, in its unit */
+    uint8_t *bytes;
+    uint64_t relocations, sites; /* so far */
+};
+
+/* Appends the recipe to the profile. Leaves in `piece` what is to be hashed, and returns its size.
+ */
+size_t filler_make(struct filler *filler, struct writer *profile, struct piece *piece);
+
+#endif
