@@ -1,4 +1,5 @@
 # MiniVisor: build/minivisor/minivisor.img, which is measured, and minivisor-boot, which launches it.
+# minivisor-runtime.img is the same with the surveyor and the survey module.
 # CFLAGS and the like do not reach these, so that the image depends only on the sources, gcc,
 # binutils and BearSSL.
 
@@ -20,8 +21,11 @@ HYPERVISOR_SOURCES := $(call sources_in,minivisor/loader minivisor/core miniviso
 MODULE_SOURCES := $(call sources_in,minivisor/runtime minivisor/modules)
 TRAFFIC_SOURCES := $(call sources_in,minivisor/modules/traffic)
 MAIL_SOURCES := $(call sources_in,minivisor/modules/mail)
+SURVEY_SOURCES := $(call sources_in,minivisor/modules/survey)
+SURVEYOR_SOURCES := $(call sources_in,minivisor/surveyor)
 BOOT_SOURCES := $(call sources_in,minivisor/boot) minivisor/loader/fifo.c minivisor/runtime/string.c
 MINIVISOR := $(MV)/minivisor.img $(MV)/minivisor-boot
+RUNTIME_IMAGE := $(MV)/minivisor-runtime.img
 
 define compile_for
 $(MV)/$(1)/%.o: % minivisor/build.mk
@@ -45,7 +49,7 @@ $(MV)/$(1).module: $(call objects_for,ring3,$(2) $(MODULE_SOURCES)) \
 	@objcopy -O binary $$@.elf $$@
 endef
 
-# $(call image,NAME,MANIFEST,MODULE NAMES)
+# $(call image,NAME,MANIFEST AND MORE SOURCES,MODULE NAMES)
 define image
 $(call objects_for,ring0,$(2)): $(patsubst %,$(MV)/%.module,$(3))
 $(MV)/$(1).img: $(call objects_for,ring0,$(HYPERVISOR_SOURCES) $(2)) $(MV)/lds/minivisor/image.lds
@@ -57,6 +61,9 @@ endef
 $(eval $(call module,traffic,$(TRAFFIC_SOURCES)))
 $(eval $(call module,mail,$(MAIL_SOURCES)))
 $(eval $(call image,minivisor,minivisor/manifest.S,traffic mail))
+$(eval $(call module,survey,$(SURVEY_SOURCES)))
+$(eval $(call image,minivisor-runtime,$(SURVEYOR_SOURCES),traffic mail survey))
+$(RUNTIME_IMAGE): private MV_LINK += --wrap=exits_serve --wrap=vendor_run
 
 $(MV)/minivisor-boot: $(call objects_for,boot,$(BOOT_SOURCES)) $(MV)/lds/minivisor/boot/boot.lds
 	@$(SAY) "  LINK  $@"

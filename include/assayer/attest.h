@@ -63,6 +63,8 @@ enum as_attest_type {
     AS_REFUSAL = 5,
     AS_POLICY_REQUEST = 6,
     AS_POLICY = 7,             /* the header, then the signed text, or none if the asker has it */
+    AS_START_REQUEST = 8,      /* a struct as_hello, before a timed survey */
+    AS_START = 9,              /* a struct as_challenge, whose cookie's time is in milliseconds */
     AS_GRANT_OF_SCHEME = 0x80, /* plus its number, for any but the symmetric one */
 };
 
@@ -86,7 +88,8 @@ struct as_challenge {
 };
 
 /* The token that a request asks for. For the traffic module in the symmetric scheme it is the tier
- * alone; otherwise that has AS_WISH_IS_WHOLE set, and the rest follows. */
+ * alone; otherwise that has AS_WISH_IS_WHOLE set, and the rest follows. With AS_TIER_INTACT, a
+ * struct as_report comes next, and in the process tier a struct as_timed_proof. */
 struct as_wish {
     uint8_t tier, module, scheme;
 };

@@ -1,16 +1,20 @@
-/* A survey measures the running kernel against a profile. This is the hypercall that asks for one,
- * and what a verifier gets to see of it. Only the image with the survey module has the call. */
+/* A survey measures the running kernel against a profile. These are the hypercalls for one, and
+ * what a verifier gets to see of it. Only the image with the survey module has the calls. */
 #ifndef ASSAYER_SURVEY_H
 #define ASSAYER_SURVEY_H
 
 #include <assayer/attest.h>
 #include <assayer/profile.h>
 
+/* A survey stops the machine and reads its kernel, so only a process that can use the TPM may ask
+ * for one. It chooses a secret pass, and shows it while AS_PCR_CONSENT is zeros, extended once with
+ * its labelled hash. The pass holds until another is shown. */
 enum {
-    /* A survey stops the machine and reads its kernel, so not just any process may ask. The caller
-     * first resets this PCR, and extends it with the labelled hash of its struct as_survey_call. */
+    AS_MODULE_SURVEY = 3,
+    AS_OP_CONSENT = 7, /* the pass, a struct as_hash -> nothing */
+    AS_OP_SURVEY = 8,  /* as_survey_call -> as_survey_answer */
+    AS_CALL_NO_CONSENT = 0x100,
     AS_PCR_CONSENT = 23,
-    AS_MAX_ROUNDS = 20 * 1000 * 1000, /* of the self-checksum */
 };
 
 /* X(symbol, what it means). A %s is the part's name. The first that holds is the one reported. */
@@ -42,10 +46,9 @@ struct as_report {
 };
 
 struct as_survey_call {
-    struct as_hash nonce;
-    as_be64 profile;  /* its address in the caller, where it must be paged in */
-    as_be32 rounds;   /* 0: the report goes in the TPM. Or else a self-checksum vouches for it */
-    uint8_t salt[16]; /* so that the consent tells others nothing */
+    struct as_hash pass, nonce;
+    as_be64 profile; /* its address in the caller, where it must be paged in */
+    as_be32 rounds;  /* 0: the report goes in the TPM. Or else a self-checksum vouches for it */
 };
 
 struct as_survey_answer {
@@ -65,7 +68,7 @@ struct as_vouched_report {
 /* What follows a report in a request of the process tier. The call's nonce is the labelled hash of
  * a struct as_timed_nonce. */
 struct as_timed_proof {
-    struct as_cookie start; /* from the AS_START message */
+    struct as_cookie start; /* from the verifier's AS_START */
     struct as_hash proof;
 };
 
@@ -75,7 +78,7 @@ struct as_timed_nonce {
 };
 
 AS_ASSERT_SIZE(struct as_report, 93);
-AS_ASSERT_SIZE(struct as_survey_call, 60);
+AS_ASSERT_SIZE(struct as_survey_call, 76);
 AS_ASSERT_SIZE(struct as_survey_answer, 133);
 AS_ASSERT_SIZE(struct as_timed_proof, 64);
 

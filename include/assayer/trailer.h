@@ -14,7 +14,8 @@ enum {
 enum as_tier {
     AS_TIER_PROCESS = 1,
     AS_TIER_MINIVISOR = 2,
-    AS_TIER_MASK = 3, /* the other bits of the byte are flags */
+    AS_TIER_MASK = 3,   /* the other bits of the byte are flags */
+    AS_TIER_INTACT = 4, /* a survey has just found the kernel intact */
 };
 
 /* In the symmetric scheme, sender key = AES-128(verifier key, token) */

@@ -1,0 +1,21 @@
+/* Where many CPUs enter the module at once. Each takes a stack of its own. */
+#include "minivisor/layout.h"
+
+#define WORK_STACK_SIZE 0xa000
+
+    .text
+    .globl work_entry
+work_entry:
+    mov $1, %eax
+    lock xadd %eax, stacks_taken
+    cmp $MAX_CPUS, %eax
+    jae 1f
+    imul $WORK_STACK_SIZE, %eax
+    lea stacks + WORK_STACK_SIZE(%rax), %rsp
+    call work
+1:  int3 /* back to the hypervisor */
+
+    .bss
+    .balign 64
+stacks:
+    .skip MAX_CPUS * WORK_STACK_SIZE
