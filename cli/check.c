@@ -129,6 +129,8 @@ static void print_packet(const struct run *run, struct outcome outcome, const st
                HEX_OF(trailer->token.sender), as_get16(&trailer->token.key_id),
                as_tier_name(trailer->token.tier), digest->packets, digest->bytes,
                digest->destinations);
+        if (trailer->token.tier & AS_TIER_INTACT)
+            printf(",\"kernel\":\"intact\"");
     }
     if (packet_scheme(packet))
         printf(",\"scheme\":\"%s\"", as_is_form(packet_scheme(packet))

@@ -9,6 +9,10 @@
 #include "lib/policy/routes.h"
 #include "lib/scheme/scheme.h"
 
+enum {
+    RULES_TIER_BITS = AS_TIER_MASK | AS_TIER_INTACT, /* that a class can ask for */
+};
+
 struct site_rules {
     const struct policy *policy;
 
@@ -39,7 +43,7 @@ struct site_rules {
     uint8_t unproven_queue; /* for a packet whose digest cannot be believed */
     uint8_t queue_of_verdict[AS_VERDICT_COUNT];
     /* For each value of a field, the classes that admit it, a bit each. */
-    uint8_t by_tier[AS_TIER_MASK + 1], by_packets[256], by_bytes[256], by_destinations[256];
+    uint8_t by_tier[RULES_TIER_BITS + 1], by_packets[256], by_bytes[256], by_destinations[256];
 };
 
 struct zone_rules {
@@ -115,7 +119,7 @@ AS_INLINE bool rules_revoke(const struct site_rules *site, uint64_t sender)
 AS_INLINE enum queue rules_classify(const struct site_rules *site, const struct as_claim *claim)
 {
     const struct as_digest *digest = &claim->stamp.digest;
-    unsigned classes = site->by_tier[claim->token.tier & AS_TIER_MASK] &
+    unsigned classes = site->by_tier[claim->token.tier & RULES_TIER_BITS] &
                        site->by_packets[digest->packets] & site->by_bytes[digest->bytes] &
                        site->by_destinations[digest->destinations];
     if (claim->token.module != AS_MODULE_TRAFFIC)

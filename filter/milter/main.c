@@ -32,7 +32,7 @@ static struct site_report report_site(void *context, size_t number)
     pthread_mutex_lock(&milter->office.lock);
     memcpy(milter->reported, site->counts, sizeof milter->reported);
     pthread_mutex_unlock(&milter->office.lock);
-    return (struct site_report){site->source.policy, milter->reported};
+    return (struct site_report){site->source.policy, .counts = milter->reported};
 }
 
 static bool load(struct milter *milter, const struct daemon_options *options, struct error *error)

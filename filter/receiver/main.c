@@ -68,7 +68,7 @@ static struct site_report report_site(void *context, size_t number)
 {
     (void)number;
     const struct receiver *receiver = context;
-    return (struct site_report){receiver->policy, receiver->counts};
+    return (struct site_report){receiver->policy, .counts = receiver->counts};
 }
 
 static void record(struct receiver *receiver, const struct as_address *sender, const char *outcome,

@@ -42,11 +42,11 @@ static bool check_boot(const struct policy *policy, const struct boot_list *boot
 
 /* The guest chooses a quote's nonce, so only the PCR shows whose key the request has. */
 static bool check_launch(const struct policy *policy, const struct certificate *certificate,
-                         const struct evidence *evidence, uint8_t module, struct as_hash binding,
+                         const struct evidence *evidence, const struct appraisal *claim,
                          struct error *error)
 {
     struct pcr_bank values;
-    if (!check_quote(policy, certificate, evidence, binding,
+    if (!check_quote(policy, certificate, evidence, claim->binding,
                      (struct selection){BANK_SHA256, AS_MINIVISOR_PCRS}, &values, error))
         return false;
     if (certificate->flags & AS_CERTIFICATE_VIRTUAL &&
@@ -55,9 +55,13 @@ static bool check_launch(const struct policy *policy, const struct certificate *
                     "a virtual TPM earns the minivisor tier only in a site with 'lab = yes'");
     if (!boots_allow(&policy->launches, &values, (struct span){0}, error))
         return fail(error, "the policy does not name the MiniVisor that this machine launched");
-    struct as_hash bound = launch_binding_pcr(module, binding);
+    bool has_report = claim->wish.tier & AS_TIER_INTACT;
+    struct as_hash bound =
+        has_report ? launch_surveyed_pcr(claim->wish.module, claim->binding, &claim->report)
+                   : launch_binding_pcr(claim->wish.module, claim->binding);
     return span_equal(digest_span(BANK_SHA256, &values.values[AS_PCR_BINDING]), SPAN_OF(bound)) ||
-           fail(error, "the key in the request is not the one that MiniVisor made last");
+           fail(error, "the key%s in the request is not the one that MiniVisor made last",
+                has_report ? " or the report" : "");
 }
 
 static struct as_wish read_wish(struct reader *reader)
@@ -72,9 +76,18 @@ static struct as_wish read_wish(struct reader *reader)
     return wish;
 }
 
+static void read_survey(struct reader *reader, struct appraisal *appraisal)
+{
+    if (appraisal->wish.tier & AS_TIER_INTACT)
+        read_copy(reader, &appraisal->report, sizeof appraisal->report);
+    if (appraisal->wish.tier == (AS_TIER_INTACT | AS_TIER_PROCESS))
+        read_copy(reader, &appraisal->timed, sizeof appraisal->timed);
+}
+
 static bool check_wish(const struct policy *policy, struct as_wish wish, struct error *error)
 {
-    if (wish.tier != AS_TIER_PROCESS && wish.tier != AS_TIER_MINIVISOR)
+    unsigned tier = wish.module == AS_MODULE_TRAFFIC ? wish.tier & ~AS_TIER_INTACT : wish.tier;
+    if (tier != AS_TIER_PROCESS && tier != AS_TIER_MINIVISOR)
         return fail(error, "this verifier knows no tier %u", wish.tier);
     return policy_takes(policy, wish.module, wish.scheme) ||
            fail(error, "the site's policy has no %s scheme for %s", as_scheme_name(wish.scheme),
@@ -86,13 +99,13 @@ bool appraise(const struct policy *policy, EVP_PKEY *ca, const struct as_binding
 {
     struct reader reader = {.rest = bytes};
     struct evidence evidence;
-    struct as_wish wish = read_wish(&reader);
-    *appraisal = (struct appraisal){0};
+    *appraisal = (struct appraisal){.wish = read_wish(&reader)};
+    read_survey(&reader, appraisal);
     if (!read_evidence(&reader, &evidence, error))
         return false;
     if (policy->expiry <= now)
         return fail(error, "the verifier's copy of the policy has expired");
-    if (!check_wish(policy, wish, error))
+    if (!check_wish(policy, appraisal->wish, error))
         return false;
 
     struct certificate certificate;
@@ -100,13 +113,15 @@ bool appraise(const struct policy *policy, EVP_PKEY *ca, const struct as_binding
         !certificate_read(&certificate, evidence.certificate, ca, &policy->site, now, error);
     if (appraisal->bad_certificate)
         return false;
-    *appraisal = (struct appraisal){certificate.sender, certificate.expiry, .wish = wish};
+    appraisal->sender = certificate.sender;
+    appraisal->expiry = certificate.expiry;
     if (policy_revokes(policy, certificate.sender))
         return fail(error, "the site has revoked this sender");
-    struct as_hash nonce = hash_of(AS_LABEL_BINDING, SPAN_OF(*binding));
-    return wish.tier == AS_TIER_MINIVISOR
-               ? check_launch(policy, &certificate, &evidence, wish.module, nonce, error)
-               : check_boot(policy, &policy->boots, &certificate, &evidence, nonce, error);
+    appraisal->binding = hash_of(AS_LABEL_BINDING, SPAN_OF(*binding));
+    return (appraisal->wish.tier & AS_TIER_MASK) == AS_TIER_MINIVISOR
+               ? check_launch(policy, &certificate, &evidence, appraisal, error)
+               : check_boot(policy, &policy->boots, &certificate, &evidence, appraisal->binding,
+                            error);
 }
 
 bool appraise_verifier(const struct policy *policy, struct as_hash nonce, struct span bytes,

@@ -3,6 +3,8 @@
 #ifndef LIB_APPRAISE_APPRAISE_H
 #define LIB_APPRAISE_APPRAISE_H
 
+#include <assayer/survey.h>
+
 #include "lib/crypto/keys.h"
 #include "lib/policy/policy.h"
 
@@ -11,6 +13,11 @@ struct appraisal {
     uint32_t expiry;      /* of that */
     struct as_wish wish;  /* which the policy allows, unless it is refused */
     bool bad_certificate; /* on refusal: a new one may help */
+    struct as_hash binding;
+    /* If the wish has AS_TIER_INTACT. In the minivisor tier the quote vouches for the report. In
+     * the other, the proof has yet to be checked. */
+    struct as_report report;
+    struct as_timed_proof timed;
 };
 
 /* `evidence` is as in struct as_request. */

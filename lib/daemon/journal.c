@@ -11,6 +11,8 @@
 #include "lib/base/log.h"
 #include "lib/daemon/control.h"
 
+const char *const survey_outcomes[] = {"doubted", "intact"};
+
 bool journal_open(struct journal *journal, const char *path, struct error *error)
 {
     *journal = (struct journal){0};
@@ -27,8 +29,9 @@ static void log_words(const struct decision *decision)
     if (decision->sender)
         snprintf(who, sizeof who, " sender %016" PRIx64, decision->sender);
     if (decision->tier && decision->expiry)
-        log_info("issued a %s token to%s, for site %s (%s)", decision->tier, who, decision->site,
-                 decision->module);
+        log_info("issued a %s token to%s, for site %s (%s)%s%s", decision->tier, who,
+                 decision->site, decision->module, decision->kernel ? ": " : "",
+                 decision->kernel ? decision->reason : "");
     else
         log_info("%s%s%s%s, for site %s: %s", decision->outcome, who, decision->peer ? " at " : "",
                  decision->peer ? endpoint_text(decision->peer).text : "", decision->site,
@@ -54,6 +57,10 @@ void journal_write(struct journal *journal, uint64_t now_ms, const struct decisi
     if (decision->tier && decision->expiry)
         fprintf(file, ",\"tier\":\"%s\",\"key-id\":%u,\"module\":\"%s\"", decision->tier,
                 decision->key_id, decision->module);
+    if (decision->kernel)
+        fprintf(file, ",\"kernel\":\"%s\"", decision->kernel);
+    if (decision->timed_ms)
+        fprintf(file, ",\"timed-ms\":%u", decision->timed_ms);
     json_t *reason = control_text(decision->reason);
     fputs(",\"reason\":", file);
     json_dumpf(reason, file, JSON_ENCODE_ANY);

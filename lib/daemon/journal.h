@@ -6,6 +6,9 @@
 
 #include "lib/base/address.h"
 
+/* By whether it passed. */
+extern const char *const survey_outcomes[2];
+
 struct decision {
     const char *site, *outcome;
     const char *reason;
@@ -15,6 +18,8 @@ struct decision {
     const char *module;          /* with `tier` */
     uint32_t expiry;             /* of what was given; or 0 */
     uint16_t key_id;             /* with `tier` and `expiry` */
+    const char *kernel; /* the outcome of a survey, which `reason` is then about; may be NULL */
+    uint32_t timed_ms;  /* or 0 */
 };
 
 /* All zero, it logs words to standard error. With a file, a line of JSON for each goes there. */

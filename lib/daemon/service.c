@@ -42,10 +42,30 @@ static json_t *status(void *context, json_t *arguments, struct error *error)
         for (size_t j = 0; service->outcomes[j]; j++)
             json_object_set_new(site, service->outcomes[j],
                                 json_integer((json_int_t)report.counts[j]));
+        if (report.surveys)
+            json_object_set_new(site, "surveys",
+                                json_pack("{sI sI}", survey_outcomes[true],
+                                          (json_int_t)report.surveys[true], survey_outcomes[false],
+                                          (json_int_t)report.surveys[false]));
         json_object_set_new(sites, service->config->sites.items[i].name, site);
     }
     return json_pack("{ss sI so}", "daemon", service->kind, "strangers",
                      (json_int_t)service->strangers, "sites", sites);
+}
+
+static void print_surveys(const struct service *service, struct evbuffer *out)
+{
+    const struct site_list *sites = &service->config->sites;
+    bool is_named = false;
+    for (size_t i = 0; i < sites->count; i++) {
+        const uint64_t *surveys = service->report(service->context, i).surveys;
+        if (surveys && !is_named)
+            metric_family(out, "surveys_total", "Tokens issued after a survey, by its outcome.");
+        is_named |= surveys != NULL;
+        for (size_t j = 0; surveys && j < AS_COUNT(survey_outcomes); j++)
+            metric(out, "surveys_total", surveys[j], "site=\"%s\",outcome=\"%s\"",
+                   sites->items[i].name, survey_outcomes[j]);
+    }
 }
 
 static void print_metrics(void *context, struct evbuffer *out)
@@ -59,6 +79,7 @@ static void print_metrics(void *context, struct evbuffer *out)
             metric(out, "messages_total", service->report(service->context, i).counts[j],
                    "daemon=\"%s\",site=\"%s\",outcome=\"%s\"", service->kind, sites->items[i].name,
                    service->outcomes[j]);
+    print_surveys(service, out);
     metric_family(out, "policy_serial", "The serial of the policy in force.");
     for (size_t i = 0; i < sites->count; i++)
         metric(out, "policy_serial", service->report(service->context, i).policy->serial,

@@ -29,6 +29,7 @@ struct service_config {
 struct site_report {
     const struct policy *policy;
     const uint64_t *counts;
+    const uint64_t *surveys; /* by survey_outcomes; NULL unless the daemon judges any here */
 };
 
 struct service {

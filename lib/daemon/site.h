@@ -14,7 +14,8 @@ struct site_config {
     char url[PATH_MAX]; /* from which `policy` is kept up to date */
     uint64_t refresh_ms;
     char keys[PATH_MAX], identity[PATH_MAX]; /* the verifier's and the filter's */
-    char state[PATH_MAX];                    /* the agent's */
+    char state[PATH_MAX];                    /* these two are the agent's */
+    bool shows_kernel;
 };
 
 /* Rows for a daemon's table of these settings. */

@@ -3,6 +3,7 @@
 #define LIB_EVIDENCE_LAUNCH_H
 
 #include <assayer/launch.h>
+#include <assayer/survey.h>
 
 #include "lib/crypto/hash.h"
 
@@ -11,5 +12,8 @@ bool launch_predict(struct span image, struct as_hash values[AS_PCR_COUNT], stru
 
 /* AS_PCR_BINDING, once the module has made a key for the request with this binding's hash. */
 struct as_hash launch_binding_pcr(uint8_t module, struct as_hash binding);
+/* The same after a survey for that request, which has made this report. */
+struct as_hash launch_surveyed_pcr(uint8_t module, struct as_hash binding,
+                                   const struct as_report *report);
 
 #endif

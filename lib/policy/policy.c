@@ -106,6 +106,9 @@ static const struct section_kind sections[] = {
     {"revoked", revoked_settings, .required = false},
     {"boot", boot_settings, open_boot, close_boot, .named = true},
     {"minivisor", pinned_boot_settings, open_launch, close_launch, .named = true},
+    {"kernel", kernel_settings, open_kernel, .named = true},
+    {"runtime", runtime_settings, .close = close_runtime},
+    {"timed", timed_settings, .close = close_timed},
     {"verifier-boot", pinned_boot_settings, open_verifier_boot, close_verifier_boot, .named = true},
     {"verifier", policy_verifier_settings, open_verifier, .named = true},
     {"filter", policy_filter_settings, open_filter, .named = true},
@@ -123,7 +126,8 @@ static bool complete(struct policy *policy, struct heading *blamed, struct error
     if (policy_has_spreaders(policy) && policy_has_class(policy, "delayed"))
         return fail(error, "[spreaders] needs the name 'delayed' for a queue of its own");
     return complete_boots(policy, blamed, error) && complete_parties(policy, blamed, error) &&
-           complete_zones(policy, blamed, error) && complete_capabilities(policy, blamed, error);
+           complete_zones(policy, blamed, error) && complete_capabilities(policy, blamed, error) &&
+           complete_runtime(policy, blamed, error);
 }
 
 struct policy *policy_new(void)
@@ -131,6 +135,7 @@ struct policy *policy_new(void)
     struct policy *policy = must_allocate(1, sizeof *policy);
     policy->boots.bank = policy->launches.bank = policy->verifier_boots.bank = BANK_SHA256;
     policy->grants = usual_grant_rules;
+    policy->runtime = usual_runtime_rules;
     policy->spreaders = (struct spreaders){UINT64_MAX, 1000, TREAT_WITH_DELAY, TREAT_AS_USUAL};
     for (int verdict = 0; verdict < AS_VERDICT_COUNT; verdict++)
         policy->actions[verdict] = as_default_action(verdict);
@@ -179,6 +184,7 @@ void policy_free(struct policy *policy)
     free(policy->boots.items);
     free(policy->launches.items);
     free(policy->verifier_boots.items);
+    free(policy->runtime.kernels);
     free(policy->filters);
     free(policy->parcels);
     free(policy);

@@ -62,6 +62,7 @@ struct grant_rules {
 struct traffic_class {
     char name[AS_MAX_NAME];
     enum as_tier tier; /* the least */
+    bool needs_intact_kernel;
     uint64_t packets, bytes, destinations;
 };
 
@@ -80,6 +81,24 @@ struct boot_list {
     enum bank bank;
     uint32_t mask;  /* all PCRs that any names, which is what is quoted */
     bool needs_log; /* for Secure Boot */
+};
+
+/* What earns a token AS_TIER_INTACT. */
+struct runtime_rules {
+    struct trusted_kernel {
+        char name[AS_MAX_NAME];
+        struct as_hash profile;
+    } * kernels;
+    size_t kernel_count;
+    uint64_t lifetime_ms; /* the longest, of a token that was asked for with a survey */
+    uint64_t generated_pages;
+    /* For the process tier. */
+    struct timed_rules {
+        bool is_on;
+        struct as_hash image;
+        uint64_t rounds;
+        uint64_t limit_ms; /* 0: it is being calibrated, and earns nothing yet */
+    } timed;
 };
 
 struct policy_verifier {
@@ -129,6 +148,7 @@ struct policy {
     struct boot_list launches; /* of MiniVisor, for its tier */
     struct boot_list boots;    /* for the process tier */
     struct boot_list verifier_boots;
+    struct runtime_rules runtime;
     bool allows_sha1;
     bool is_lab; /* virtual TPMs can earn the minivisor tier */
     struct as_public_key *filters;
@@ -165,6 +185,8 @@ struct zone *policy_add_zone(struct policy *policy, const char *name);
 /* A class that admits every valid packet. There must be room for it. */
 struct traffic_class *policy_add_class(struct policy *policy, const char *name);
 
+/* `tier` is a token's byte, with its flags. */
+bool class_admits_tier(const struct traffic_class *class, uint8_t tier);
 /* Of a valid packet that is no spreader's. The filter has this as tables. */
 enum queue policy_queue_of(const struct policy *policy, uint8_t tier, struct as_digest digest);
 const char *policy_queue_name(const struct policy *policy, enum queue queue);
@@ -173,7 +195,9 @@ const char *policy_queue_name(const struct policy *policy, enum queue queue);
 bool boots_allow(const struct boot_list *list, const struct pcr_bank *quoted, struct span log,
                  struct error *error);
 
-/* NULL if there is none. */
+/* Each is NULL if there is none. */
+const struct trusted_kernel *policy_kernel_with(const struct policy *policy,
+                                                const struct as_hash *profile);
 const struct policy_verifier *policy_verifier_with(const struct policy *policy,
                                                    const struct as_public_key *key);
 /* The key id of the tokens that a verifier signs: the start of its key's hash. */

@@ -42,6 +42,14 @@ bool close_launch(void *target, struct error *error);
 bool close_verifier_boot(void *target, struct error *error);
 bool complete_boots(struct policy *policy, struct heading *blamed, struct error *error);
 
+/* runtime.c */
+extern const struct setting kernel_settings[], runtime_settings[], timed_settings[];
+extern const struct runtime_rules usual_runtime_rules;
+section_opener open_kernel;
+bool close_runtime(void *target, struct error *error);
+bool close_timed(void *target, struct error *error);
+bool complete_runtime(const struct policy *policy, struct heading *blamed, struct error *error);
+
 /* modules.c */
 extern const struct setting mail_settings[];
 

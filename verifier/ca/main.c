@@ -43,7 +43,7 @@ static bool load_site(void *context, size_t number, struct error *error)
 static struct site_report report_site(void *context, size_t number)
 {
     const struct patron *site = &((struct ca *)context)->authority.sites[number];
-    return (struct site_report){site->policy, site->counts};
+    return (struct site_report){site->policy, .counts = site->counts};
 }
 
 static bool load_makers(const struct ca_config *config, struct authority *authority,

@@ -6,10 +6,7 @@
 #include "lib/crypto/session.h"
 #include "lib/policy/parcel.h"
 #include "lib/scheme/grant.h"
-
-enum {
-    REPLICA_SKEW_SECONDS = 2,
-};
+#include "verifier/token/cookie.h"
 
 _Static_assert(sizeof(struct as_challenge) <= sizeof(struct as_hello), "no amplification");
 _Static_assert(AS_MAX_GRANT <= sizeof(struct as_request), "no amplification");
@@ -63,49 +60,30 @@ const struct verifier_key *issuer_key(const struct issuer *issuer, uint32_t now,
     return key;
 }
 
-static struct as_cookie cookie_for(const struct issuer *issuer, const struct endpoint *peer,
-                                   uint32_t time)
-{
-    struct {
-        as_be32 time;
-        struct as_address address;
-        as_be16 port;
-    } covered = {.address = peer->address};
-    as_put32(&covered.time, time);
-    as_put16(&covered.port, peer->port);
-    struct as_hash mac = keyed_hash_of(&issuer->cookie_key, SPAN_OF(covered));
-    struct as_cookie cookie = {.time = covered.time};
-    memcpy(cookie.mac, &mac, sizeof cookie.mac);
-    return cookie;
-}
-
-static bool cookie_holds(const struct issuer *issuer, const struct endpoint *peer,
-                         const struct as_cookie *cookie, uint32_t now)
-{
-    uint32_t time = as_get32(&cookie->time);
-    if (now + REPLICA_SKEW_SECONDS - time >
-        AS_COOKIE_SECONDS + REPLICA_SKEW_SECONDS) /* one from further in the future wraps */
-        return false;
-    struct as_cookie expected = cookie_for(issuer, peer, time);
-    return CRYPTO_memcmp(&expected, cookie, sizeof expected) == 0;
-}
-
 static size_t challenge(const struct issuer *issuer, const struct endpoint *peer,
-                        const struct as_hello *hello, uint32_t now, struct as_challenge *answer)
+                        const struct as_hello *hello, uint64_t now_ms, struct as_challenge *answer)
 {
-    answer->header = as_attest_header_for(AS_CHALLENGE);
+    bool is_start = hello->header.type == AS_START_REQUEST;
+    answer->header = as_attest_header_for(is_start ? AS_START : AS_CHALLENGE);
     memcpy(answer->nonce, hello->nonce, sizeof answer->nonce);
-    answer->cookie = cookie_for(issuer, peer, now);
+    answer->cookie = is_start ? cookie_for_start(&issuer->cookie_key, peer, now_ms)
+                              : cookie_for(&issuer->cookie_key, peer, (uint32_t)(now_ms / 1000));
     as_put32(&answer->pcrs, issuer->policy->boots.mask);
     return sizeof *answer;
 }
 
+/* A survey that does not pass costs the token its flag, and no more. */
 static struct as_token token_for(const struct issuer *issuer, const struct appraisal *appraisal,
-                                 uint32_t now)
+                                 bool is_intact, uint32_t now)
 {
-    struct as_token token = {.module = appraisal->wish.module, .tier = appraisal->wish.tier};
-    as_put32(&token.expiry, (uint32_t)as_min((uint64_t)now + issuer->token_seconds,
-                                             as_min(appraisal->expiry, issuer->policy->expiry)));
+    struct as_token token = {.module = appraisal->wish.module,
+                             .tier = (appraisal->wish.tier & AS_TIER_MASK) |
+                                     (is_intact ? AS_TIER_INTACT : 0)};
+    uint64_t seconds = issuer->token_seconds;
+    if (appraisal->wish.tier & AS_TIER_INTACT)
+        seconds = as_min(seconds, examined_token_seconds(issuer->policy));
+    as_put32(&token.expiry,
+             (uint32_t)as_min(now + seconds, as_min(appraisal->expiry, issuer->policy->expiry)));
     as_put64(&token.sender, appraisal->sender);
     return token;
 }
@@ -145,9 +123,19 @@ static size_t decide(struct issuer *issuer, const struct endpoint *peer,
     struct decision decision = {issuer->name, issuer_outcomes[outcome],
                                 is_good ? "its evidence meets the policy" : reason.text, peer,
                                 .sender = appraisal.sender};
+    struct examination survey = {0};
+    if (is_good && appraisal.wish.tier & AS_TIER_INTACT) {
+        survey = examine(issuer->examiner,
+                         (struct examinee){issuer->policy, &appraisal, &issuer->cookie_key, peer},
+                         now_ms);
+        issuer->surveys[survey.is_intact]++;
+        decision.kernel = survey_outcomes[survey.is_intact];
+        decision.reason = survey.words.text;
+        decision.timed_ms = survey.timed_ms;
+    }
     size_t size;
     if (is_good) {
-        struct as_token token = token_for(issuer, &appraisal, now);
+        struct as_token token = token_for(issuer, &appraisal, survey.is_intact, now);
         size = grant_write(&grantor, appraisal.wish.scheme, &request->binding.module, &token,
                            now_ms, request->keys.module, answer);
         decision.tier = as_tier_name(token.tier);
@@ -187,16 +175,17 @@ size_t issuer_answer(struct issuer *issuer, const struct endpoint *peer, uint8_t
     const struct as_hello *hello = (const struct as_hello *)message;
     struct as_request *request = (struct as_request *)message;
     uint8_t type = as_attest_type_of(message, size);
-    if (type == AS_HELLO && size >= sizeof *hello && span_equal(SPAN_OF(hello->site), site)) {
+    if ((type == AS_HELLO || type == AS_START_REQUEST) && size >= sizeof *hello &&
+        span_equal(SPAN_OF(hello->site), site)) {
         issuer->counts[ISSUER_CHALLENGED]++;
-        return challenge(issuer, peer, hello, now, (struct as_challenge *)answer);
+        return challenge(issuer, peer, hello, now_ms, (struct as_challenge *)answer);
     }
     if (type != AS_REQUEST || size < sizeof *request || !span_equal(SPAN_OF(request->site), site)) {
         issuer->counts[ISSUER_GARBLED]++;
         return 0;
     }
     /* No public-key work until the cookie shows that the peer's address is its own. */
-    if (cookie_holds(issuer, peer, &request->cookie, now))
+    if (cookie_holds(&issuer->cookie_key, peer, &request->cookie, now))
         return open_and_decide(issuer, peer, request, size, now_ms, answer);
     issuer->counts[ISSUER_BAD_COOKIE]++;
     return 0;

@@ -7,6 +7,7 @@
 #include "lib/daemon/journal.h"
 #include "lib/policy/policy.h"
 #include "lib/token/keyring.h"
+#include "verifier/token/examiner.h"
 
 enum issuer_outcome {
     ISSUER_CHALLENGED,
@@ -25,7 +26,9 @@ struct issuer {
     const struct verifier_key *filed_key; /* for as long as the policy gives it none; may be NULL */
     uint32_t token_seconds;
     struct journal *journal;
+    struct examiner *examiner;
     uint64_t counts[ISSUER_OUTCOMES];
+    uint64_t surveys[2]; /* by whether they passed */
 
     /* Set by issuer_set_policy(). */
     const struct policy *policy;

@@ -49,7 +49,8 @@ static bool apply(const struct verifier *verifier, const struct options *options
 static struct site_report report_site(void *context, size_t number)
 {
     const struct served *site = &((struct verifier *)context)->sites[number];
-    return (struct site_report){site->policy, site->issuer.counts};
+    return (struct site_report){site->policy, site->issuer.counts,
+                                site->policy->runtime.kernel_count ? site->issuer.surveys : NULL};
 }
 
 static bool listen_and_run(struct verifier *verifier, struct error *error)

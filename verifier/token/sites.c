@@ -17,6 +17,7 @@ static const struct setting verifier_settings[] = {
     {"identity", value_text, AT(identity), .flags = PATH},
     {"tpm", value_text, AT(tpm), .flags = 0},
     {"token-lifetime", value_lifetime, AT(token_ms), .flags = 0},
+    {"timed-image", value_text, AT(timed_image), .flags = PATH},
     SERVICE_SETTINGS,
     {0}};
 static const struct setting site_settings[] = {
@@ -81,10 +82,12 @@ static bool load_site(struct verifier *verifier, size_t number, struct error *er
     if (files->keys[0] && !keyring_load(filed, files->keys, error))
         return false;
     site->issuer =
-        (struct issuer){files->name, identity_key_load(identity, verifier->config.tpm, error),
+        (struct issuer){files->name,
+                        identity_key_load(identity, verifier->config.tpm, error),
                         filed->count ? &filed->keys[filed->count - 1] : NULL, /* the newest */
                         (uint32_t)(verifier->config.token_ms / MS_PER_SECOND),
-                        .journal = &verifier->service.journal};
+                        .journal = &verifier->service.journal,
+                        .examiner = &verifier->examiner};
     if (!site->issuer.identity || !verifier_reload_site(verifier, number, error))
         return false;
     for (size_t i = 0; i < number; i++)
@@ -109,6 +112,9 @@ static bool load_site(struct verifier *verifier, size_t number, struct error *er
 
 bool verifier_load_sites(struct verifier *verifier, struct error *error)
 {
+    const char *image = verifier->config.timed_image;
+    if (*image && !replica_load(&verifier->examiner.image, image, error))
+        return false;
     verifier->sites = must_allocate(verifier->config.service.sites.count, sizeof *verifier->sites);
     for (size_t i = 0; i < verifier->config.service.sites.count; i++)
         if (!load_site(verifier, i, error))
@@ -139,6 +145,7 @@ void verifier_free(struct verifier *verifier)
             evbuffer_free(site->text);
         policy_free(site->policy);
     }
+    replica_free(&verifier->examiner.image);
     free(verifier->sites);
     free(verifier->config.service.sites.items);
 }

@@ -47,7 +47,7 @@ static bool answer(struct verifier *verifier, struct guest *guest, uint8_t *mess
     journal_flush(&verifier->service.journal);
     if (size)
         send_message(guest, (struct span){reply, size}, NULL);
-    guest->is_served = type != AS_HELLO;
+    guest->is_served = type != AS_HELLO && type != AS_START_REQUEST;
     return size > 0;
 }
 

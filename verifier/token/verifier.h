@@ -9,7 +9,7 @@
 struct verifier_config {
     struct service_config service;
     struct endpoint listen;
-    char identity[PATH_MAX], tpm[PATH_MAX];
+    char identity[PATH_MAX], tpm[PATH_MAX], timed_image[PATH_MAX];
     uint64_t token_ms;
 };
 
@@ -23,6 +23,7 @@ struct served {
 struct verifier {
     struct verifier_config config;
     struct served *sites; /* as in the config */
+    struct examiner examiner;
     struct service service;
     struct lobby lobby;
 };
