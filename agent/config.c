@@ -41,10 +41,12 @@ static const struct setting agent_settings[] = {
     {"sites", value_text, AT(sites), .flags = PATH},
     {"mail", value_flag, AT(has_mail), .flags = 0},
     {"eventlog", value_text, AT(eventlog), .flags = PATH},
+    {"profiles", value_text, AT(profiles), .flags = PATH},
     {"keepalive", value_keepalive, AT(keepalive_ms), .flags = 0},
     {"user", value_name, AT(user), .flags = 0},
     {0}};
-static const struct setting site_settings[] = {SITE_POLICY, SITE_FILE(state, REQUIRED), {0}};
+static const struct setting site_settings[] = {
+    SITE_POLICY, SITE_FILE(state, REQUIRED), SITE_SHOWS_KERNEL, {0}};
 static const struct section_kind sections[] = {{"agent", agent_settings, .required = true},
                                                {"site", site_settings, open_site, .named = true},
                                                {0}};
@@ -54,6 +56,7 @@ bool agent_config_read(struct agent_config *config, const char *path, struct err
     *config = (struct agent_config){.tpm = DEFAULT_TPM,
                                     .control = DEFAULT_AGENT_SOCKET,
                                     .eventlog = EVENTLOG_PATH,
+                                    .profiles = DEFAULT_PROFILES,
                                     .has_mail = true,
                                     .keepalive_ms = DEFAULT_KEEPALIVE_MS};
     if (!ini_read_file(path, sections, config, error))

@@ -9,6 +9,7 @@
 struct agent_config {
     char tpm[PATH_MAX], control[PATH_MAX], eventlog[PATH_MAX];
     char sites[PATH_MAX]; /* the folder of those that were joined; or empty */
+    char profiles[PATH_MAX];
     char interface[AS_MAX_NAME], user[AS_MAX_NAME];
     enum as_tier tier;
     uint64_t keepalive_ms;

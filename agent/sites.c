@@ -85,7 +85,9 @@ static bool add(struct agent *agent, const struct membership *membership, struct
         .membership = &site->membership,
         .lease_ns = &agent->relay.steering.state->lease_ns[number],
         .news = agent->news,
-        .attester = {.tpm = &agent->tpm, .boot_log = written(&agent->boot_log)},
+        .attester = {.tpm = &agent->tpm,
+                     .boot_log = written(&agent->boot_log),
+                     .profiles = membership->files.shows_kernel ? agent->config.profiles : NULL},
         .charges = {[CHARGE_TRAFFIC] = {.keeper = traffic}, [CHARGE_MAIL] = {.keeper = mail}}};
     agent->relay.accounts[number] =
         (struct account){traffic, .spares_token = policy->grants.spares_tokens};
@@ -116,6 +118,7 @@ static bool is_same_site(const struct agent *agent, const struct site *site,
     const struct keeper *mail = site->renewer.charges[CHARGE_MAIL].keeper;
     return span_equal(SPAN_OF(site->policy->site), SPAN_OF(policy->site)) &&
            strcmp(site->membership.source, membership->source) == 0 &&
+           site->membership.files.shows_kernel == membership->files.shows_kernel &&
            !traffic == !wants_traffic_token(agent, policy) && !mail == !wants_mail(agent, policy) &&
            ((!traffic && !mail) ||
             tier_has_minivisor(&agent->tier, policy, &(struct error){""}) ==

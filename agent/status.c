@@ -138,6 +138,20 @@ static const char *state_of(const struct site *site, bool has_token)
                                                    : "plain";
 }
 
+static void put_kernel(json_t *status, const struct site *site, const struct standing *standing)
+{
+    put_text(status, "kernel", standing->kernel.text);
+    if (!site->membership.files.shows_kernel && site->policy->runtime.kernel_count)
+        put_text(status, "kernel",
+                 site->membership.source[0]
+                     ? "not shown: the site would like to see it, if you join with --show-kernel"
+                     : "not shown: the site would like to see it, if you set 'show-kernel = yes'");
+    if (standing->cpus)
+        json_object_set_new(status, "survey",
+                            json_pack("{sI sI}", "pause-ms", (json_int_t)standing->pause_ms, "cpus",
+                                      (json_int_t)standing->cpus));
+}
+
 static json_t *capabilities_status(const struct account *account)
 {
     return json_pack("{sI sI sI sI}", "requests", (json_int_t)account->capabilities.requests,
@@ -157,6 +171,7 @@ static json_t *traffic_status(struct site *site, const struct account *account, 
         json_object_update_new(status, token_status(account->keeper, &standing, now_ms));
         json_object_update_new(
             status, rates_status(site->policy, standing.token.tier, digest_now(account, now_ms)));
+        put_kernel(status, site, &standing);
     }
     put_text(status, "obstacle", obstacle_of(site).text);
     if (account->keeper)

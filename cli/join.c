@@ -25,6 +25,7 @@ struct options {
     char site[PATH_MAX], socket[PATH_MAX], name[AS_MAX_NAME];
     struct pin pin;
     uint64_t wait_ms;
+    bool shows_kernel, hides_kernel;
 };
 
 static bool pin_file(const char *path, struct pin *pin, struct error *error)
@@ -55,6 +56,9 @@ static const struct setting settings[] = {
     {"owner", value_owner, AT(pin), 0, "KEY",
      "the owner key to accept: its fingerprint, or owner.pub"},
     {"name", value_site_name, AT(name), 0, "NAME", "what to call it here"},
+    {"show-kernel", value_flag, AT(shows_kernel), 0, NULL,
+     "have MiniVisor prove to this site that the kernel is intact"},
+    {"hide-kernel", value_flag, AT(hides_kernel), 0, NULL, "stop doing so"},
     {"wait", value_duration, AT(wait_ms), 0, "TIME",
      "the longest wait for a token or a failure (2 min)"},
     SOCKET_SETTING(struct options, "agent"),
@@ -112,6 +116,16 @@ static void describe(const struct options *options, const struct policy *policy)
            HEX_OF(policy->site));
 }
 
+/* A membership with what the options say of it. */
+static struct membership amended(struct membership membership, const struct options *options)
+{
+    memcpy(membership.files.name, options->name, sizeof options->name);
+    snprintf(membership.source, sizeof membership.source, "%s", options->site);
+    if (options->shows_kernel || options->hides_kernel)
+        membership.files.shows_kernel = options->shows_kernel;
+    return membership;
+}
+
 static bool join_anew(struct options *options, const struct member *member,
                       const struct discovery *found, struct error *error)
 {
@@ -123,8 +137,9 @@ static bool join_anew(struct options *options, const struct member *member,
     struct fetch fetch = {pin->origin ? &pin->owner : NULL, .owner_origin = pin->origin};
     bool ok = fetch_policy(&fetch, found->verifiers, found->count, error) &&
               (options->name[0] || value_site_name(fetch.policy->name, options->name, error)) &&
-              check_room(member, options->name, fetch.policy, error) &&
-              membership_create(member->folder, options->name, options->site, order, &fetch, error);
+              check_room(member, options->name, fetch.policy, error);
+    struct membership wanted = amended((struct membership){.order = order}, options);
+    ok = ok && membership_create(member->folder, &wanted, &fetch, error);
     if (ok)
         describe(options, fetch.policy);
     fetch_free(&fetch);
@@ -144,11 +159,12 @@ static bool join_again(struct options *options, const struct membership *known,
                           "which is pinned under this name; leave it, or give another --name",
                           .serial = old ? old->serial : 0};
     policy_free(old);
+    struct membership wanted = amended(*known, options);
     bool ok =
         (!options->pin.origin || span_equal(SPAN_OF(pin.owner), SPAN_OF(options->pin.owner)) ||
          fail(error, "another owner key is pinned for it; leave it first")) &&
         fetch_policy(&fetch, found->verifiers, found->count, error) &&
-        membership_update(known, options->site, &fetch, error);
+        membership_update(&wanted, &fetch, error);
     if (ok)
         printf("'%s' was joined already%s.\n", options->name,
                fetch.policy ? ", and now has the latest policy" : "");
@@ -193,6 +209,8 @@ static int tell_outcome(const json_t *site, json_int_t failures, bool is_late)
     if (text_in(site, "tier")) {
         printf("It has a token of the %s tier, as sender %s, and will renew it.\n",
                text_in(site, "tier"), text_in(site, "sender"));
+        if (text_in(site, "kernel"))
+            printf("Its kernel is %s.\n", text_in(site, "kernel"));
         if (text_in(site, "obstacle"))
             log_warning("packets go out plain: %s", text_in(site, "obstacle"));
         return EXIT_DONE;
@@ -237,6 +255,9 @@ int command_join(int argc, char **argv)
 {
     struct options options = {.wait_ms = DEFAULT_WAIT_MS};
     arguments_parse(&usage, argc, argv, &options);
+    if (options.shows_kernel && options.hides_kernel)
+        return report(&(struct error){"give --show-kernel or --hide-kernel, not both"},
+                      EXIT_UNUSABLE);
     ask_choose(options.socket, "agent");
     struct source source;
     struct member member;

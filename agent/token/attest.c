@@ -8,6 +8,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "agent/token/showing.h"
 #include "lib/base/clock.h"
 #include "lib/crypto/session.h"
 #include "lib/token/timing.h"
@@ -15,6 +16,8 @@
 enum {
     STREAM_WAIT_MS = 4000,
     REQUEST_OVERHEAD = 400, /* all but the certificate, the values and the log, at most */
+    SURVEY_TRIES = 3,       /* for the kernel may be caught patching itself, or loading a module */
+    SURVEY_GAP_US = 200000,
 };
 
 struct exchange {
@@ -24,8 +27,10 @@ struct exchange {
     int fd;
     bool is_stream;
     struct as_hello hello;
-    struct as_challenge challenge;
+    struct as_challenge challenge, start;
     struct as_attest_answer module;
+    bool shows_kernel;
+    struct showing showing;
 };
 
 /* Anyone can send a datagram, so one that is not the answer is ignored, and the wait goes on. */
@@ -92,11 +97,21 @@ static enum reception take_challenge(struct exchange *exchange, uint8_t *datagra
 {
     (void)error;
     struct as_challenge *challenge = (struct as_challenge *)datagram;
-    if (as_attest_type_of(datagram, size) != AS_CHALLENGE || size < sizeof *challenge ||
+    bool is_start = exchange->hello.header.type == AS_START_REQUEST;
+    if (as_attest_type_of(datagram, size) != (is_start ? AS_START : AS_CHALLENGE) ||
+        size < sizeof *challenge ||
         !span_equal(SPAN_OF(challenge->nonce), SPAN_OF(exchange->hello.nonce)))
         return IGNORED;
-    exchange->challenge = *challenge;
+    *(is_start ? &exchange->start : &exchange->challenge) = *challenge;
     return ACCEPTED;
+}
+
+static bool say_hello(struct exchange *exchange, enum as_attest_type type, struct error *error)
+{
+    exchange->hello = (struct as_hello){.header = as_attest_header_for(type),
+                                        .site = exchange->attester->policy->site};
+    random_fill(exchange->hello.nonce, sizeof exchange->hello.nonce);
+    return ask(exchange, SPAN_OF(exchange->hello), take_challenge, error);
 }
 
 static enum reception take_decision(struct exchange *exchange, uint8_t *datagram, size_t size,
@@ -129,8 +144,10 @@ static bool fits_datagram(const struct exchange *exchange)
     const struct attester *attester = exchange->attester;
     const struct boot_list *boots = &attester->policy->boots;
     size_t values = (size_t)__builtin_popcount(boots->mask) * bank_facts[boots->bank].size;
+    size_t survey =
+        exchange->shows_kernel ? sizeof(struct as_report) + sizeof(struct as_timed_proof) : 0;
     return keeper_tier(exchange->keeper) == AS_TIER_MINIVISOR ||
-           REQUEST_OVERHEAD + attester->identity.certificate_size + values +
+           REQUEST_OVERHEAD + survey + attester->identity.certificate_size + values +
                    (sends_log(exchange) ? attester->boot_log.size : 0) <=
                AS_MAX_DATAGRAM;
 }
@@ -140,6 +157,8 @@ static void write_wish(const struct exchange *exchange, struct writer *out)
     uint8_t module = holder_module(keeper_holder(exchange->keeper));
     struct as_wish wish = {keeper_tier(exchange->keeper), module,
                            policy_schemes(exchange->attester->policy, module).first};
+    if (exchange->result->kernel.was_surveyed)
+        wish.tier |= AS_TIER_INTACT;
     if (module == AS_MODULE_TRAFFIC && wish.scheme == AS_SCHEME_SYMMETRIC) {
         write_span(out, SPAN_OF(wish.tier));
         return;
@@ -148,44 +167,110 @@ static void write_wish(const struct exchange *exchange, struct writer *out)
     write_span(out, SPAN_OF(wish));
 }
 
-static bool write_request(const struct exchange *exchange, struct writer *out, struct error *error)
+static void write_survey(const struct exchange *exchange, struct writer *out)
+{
+    const struct as_survey_answer *survey = &exchange->result->kernel.survey;
+    struct as_timed_proof timed = {exchange->start.cookie, survey->proof};
+    write_span(out, SPAN_OF(survey->report));
+    if (exchange->showing.rounds)
+        write_span(out, SPAN_OF(timed));
+}
+
+static bool write_evidence(const struct exchange *exchange, struct writer *out, struct error *error)
 {
     const struct attester *attester = exchange->attester;
-    struct as_request request = {.header = as_attest_header_for(AS_REQUEST),
-                                 .site = attester->policy->site,
-                                 .cookie = exchange->challenge.cookie,
-                                 .module = exchange->module.module};
     const struct boot_list *boots = &attester->policy->boots;
     struct selection pcrs = {boots->bank, as_get32(&exchange->challenge.pcrs)};
     if (keeper_tier(exchange->keeper) == AS_TIER_MINIVISOR)
         pcrs = (struct selection){BANK_SHA256, AS_MINIVISOR_PCRS};
     else if (pcrs.mask & ~boots->mask) /* they could tell machines apart */
         return fail(error, "it asks for PCRs that this copy of the policy does not name");
-    write_span(out, SPAN_OF(request));
-    write_wish(exchange, out);
     bool ok = identity_quote(&attester->identity, attester->tpm, attester->policy,
                              &exchange->module.binding, pcrs, out, error);
     if (sends_log(exchange))
         write_field(out, attester->boot_log);
-    ok = ok && (!out->failed || fail(error, "the evidence is too large"));
-    if (ok)
-        session_seal(exchange->module.agent_key, out->data, offsetof(struct as_request, seal),
-                     out->size);
     return ok;
 }
 
+static bool write_request(const struct exchange *exchange, const struct writer *evidence,
+                          struct writer *out, struct error *error)
+{
+    struct as_request request = {.header = as_attest_header_for(AS_REQUEST),
+                                 .site = exchange->attester->policy->site,
+                                 .cookie = exchange->challenge.cookie,
+                                 .module = exchange->module.module};
+    write_span(out, SPAN_OF(request));
+    write_wish(exchange, out);
+    if (exchange->result->kernel.was_surveyed)
+        write_survey(exchange, out);
+    write_span(out, written(evidence));
+    if (evidence->failed || out->failed)
+        return fail(error, "the evidence is too large");
+    session_seal(exchange->module.agent_key, out->data, offsetof(struct as_request, seal),
+                 out->size);
+    return true;
+}
+
+/* True if it is not worth another try. A request can do without a survey, so none fails it. */
+static bool survey(struct exchange *exchange, struct as_hash nonce, int tries)
+{
+    struct shown *kernel = &exchange->result->kernel;
+    kernel->was_surveyed =
+        showing_survey(&exchange->showing, nonce, &kernel->survey, &kernel->why_not);
+    if (tries == SURVEY_TRIES ||
+        (kernel->was_surveyed && kernel->survey.report.finding == AS_FOUND_NOTHING))
+        return true;
+    usleep(SURVEY_GAP_US);
+    return false;
+}
+
+/* In the minivisor tier a survey goes in the PCR after the key, so each takes a new key. */
+static bool make_key(struct exchange *exchange, const struct policy_verifier *verifier,
+                     struct error *error)
+{
+    for (int tries = 1;; tries++) {
+        if (!keeper_attest(exchange->keeper, &exchange->attester->policy->owner, &verifier->voucher,
+                           &exchange->challenge.cookie, &exchange->module, error))
+            return false;
+        if (!exchange->shows_kernel || exchange->showing.rounds ||
+            survey(exchange, exchange->module.binding, tries))
+            return true;
+    }
+}
+
 /* MiniVisor has one PCR for the key of every site and module, so it must be quoted at once. */
-static bool make_request(struct exchange *exchange, const struct policy_verifier *verifier,
-                         struct writer *out, struct error *error)
+static bool make_evidence(struct exchange *exchange, const struct policy_verifier *verifier,
+                          struct writer *out, struct error *error)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&lock);
-    bool ok =
-        keeper_attest(exchange->keeper, &exchange->attester->policy->owner, &verifier->voucher,
-                      &exchange->challenge.cookie, &exchange->module, error) &&
-        write_request(exchange, out, error);
+    bool ok = make_key(exchange, verifier, error) && write_evidence(exchange, out, error);
     pthread_mutex_unlock(&lock);
     return ok;
+}
+
+/* The verifier's clock runs from its AS_START to the request, so this comes last. */
+static bool survey_in_time(struct exchange *exchange, struct error *error)
+{
+    for (int tries = 1; exchange->shows_kernel && exchange->showing.rounds; tries++) {
+        if (!say_hello(exchange, AS_START_REQUEST, error))
+            return false;
+        struct as_timed_nonce nonce = {exchange->module.binding, exchange->start.cookie};
+        if (survey(exchange, hash_of(AS_LABEL_TIMED, SPAN_OF(nonce)), tries))
+            break;
+    }
+    return true;
+}
+
+static bool converse(struct exchange *exchange, const struct policy_verifier *verifier,
+                     struct error *error)
+{
+    uint8_t evidence_bytes[AS_MAX_STREAMED], request_bytes[AS_MAX_STREAMED];
+    struct writer evidence = WRITER_ON(evidence_bytes), request = WRITER_ON(request_bytes);
+    return say_hello(exchange, AS_HELLO, error) &&
+           make_evidence(exchange, verifier, &evidence, error) && survey_in_time(exchange, error) &&
+           write_request(exchange, &evidence, &request, error) &&
+           ask(exchange, written(&request), take_decision, error);
 }
 
 bool attest(const struct attester *attester, struct keeper *keeper,
@@ -193,21 +278,18 @@ bool attest(const struct attester *attester, struct keeper *keeper,
             struct attestation *result, struct error *error)
 {
     *result = (struct attestation){0};
-    struct exchange exchange = {
-        attester, keeper, result,
-        .hello = {.header = as_attest_header_for(AS_HELLO), .site = attester->policy->site}};
+    struct exchange exchange = {attester, keeper, .result = result};
+    exchange.shows_kernel =
+        attester->profiles && holder_module(keeper_holder(keeper)) == AS_MODULE_TRAFFIC &&
+        showing_begin(&exchange.showing, attester->profiles, attester->policy, keeper_tier(keeper),
+                      attester->tpm, &result->kernel.why_not);
     exchange.is_stream = !fits_datagram(&exchange);
     exchange.fd = endpoint_connect(address, exchange.is_stream ? SOCK_STREAM : SOCK_DGRAM,
                                    STREAM_WAIT_MS, error);
-    if (exchange.fd < 0)
-        return false;
-    random_fill(exchange.hello.nonce, sizeof exchange.hello.nonce);
-    uint8_t bytes[AS_MAX_STREAMED];
-    struct writer request = WRITER_ON(bytes);
-    bool ok = ask(&exchange, SPAN_OF(exchange.hello), take_challenge, error) &&
-              make_request(&exchange, verifier, &request, error) &&
-              ask(&exchange, written(&request), take_decision, error);
-    close(exchange.fd);
+    bool ok = exchange.fd >= 0 && converse(&exchange, verifier, error);
+    if (exchange.fd >= 0)
+        close(exchange.fd);
+    showing_end(&exchange.showing);
     explicit_bzero(&exchange, sizeof exchange);
     return ok;
 }

@@ -2,6 +2,8 @@
 #ifndef AGENT_TOKEN_ATTEST_H
 #define AGENT_TOKEN_ATTEST_H
 
+#include <assayer/survey.h>
+
 #include "agent/token/keeper.h"
 #include "lib/enrol/identity.h"
 #include "lib/tpm/tpm.h"
@@ -11,11 +13,20 @@ struct attester {
     struct tpm *tpm;
     struct identity identity;
     struct span boot_log; /* goes only to a site whose policy asks for Secure Boot */
+    const char *profiles; /* their folder; NULL unless the user shows this site the kernel */
+};
+
+/* What came of showing the kernel. */
+struct shown {
+    bool was_surveyed;
+    struct as_survey_answer survey;
+    struct error why_not;
 };
 
 struct attestation {
     struct as_token token;
     uint64_t time_ms; /* the verifier's */
+    struct shown kernel;
     bool enrol_again; /* on failure: the verifier will not take the AK certificate */
 };
 

@@ -10,6 +10,7 @@
 #include "lib/base/hex.h"
 #include "lib/base/log.h"
 #include "lib/enrol/enrol.h"
+#include "lib/evidence/profile.h"
 #include "lib/token/timing.h"
 
 enum {
@@ -114,6 +115,45 @@ static void publish(struct renewer *renewer, struct charge *charge, const struct
     pthread_mutex_unlock(&renewer->lock);
 }
 
+static bool shows_kernel(const struct renewer *renewer, const struct charge *charge)
+{
+    return renewer->attester.profiles && charge == &renewer->charges[CHARGE_TRAFFIC];
+}
+
+static struct error kernel_in_words(const struct attestation *result)
+{
+    const struct as_report *report = &result->kernel.survey.report;
+    struct error words = {"intact"};
+    if (!result->kernel.was_surveyed)
+        error_set(&words, "not shown: %s", result->kernel.why_not.text);
+    else if (report->finding != AS_FOUND_NOTHING)
+        error_set(&words, "not intact: %s", finding_text(report->finding, report->part).text);
+    else if (!(result->token.tier & AS_TIER_INTACT))
+        error_set(&words, "doubted: the survey passed, but the verifier has not taken it; its log "
+                          "says why");
+    return words;
+}
+
+static void note_kernel(struct renewer *renewer, struct charge *charge,
+                        const struct attestation *result, struct standing *standing)
+{
+    const struct runtime_rules *rules = &renewer->attester.policy->runtime;
+    standing->kernel = kernel_in_words(result);
+    if (result->kernel.was_surveyed) {
+        standing->pause_ms = as_get32(&result->kernel.survey.pause_ms);
+        standing->cpus = as_get32(&result->kernel.survey.cpus);
+    } else if (rules->kernel_count) { /* the cause may be mended before this long token ends */
+        charge->due_ms = standing->renewal_ms =
+            as_min(charge->due_ms, clock_steady_ms() + jittered(rules->lifetime_ms));
+    }
+    if (strcmp(standing->kernel.text, charge->standing.kernel.text) == 0)
+        return;
+    if (result->token.tier & AS_TIER_INTACT)
+        log_info("%s: the kernel is intact", name_of(renewer));
+    else
+        log_warning("%s: the kernel is %s", name_of(renewer), standing->kernel.text);
+}
+
 static void succeed(struct renewer *renewer, struct charge *charge,
                     const struct attestation *result)
 {
@@ -126,9 +166,11 @@ static void succeed(struct renewer *renewer, struct charge *charge,
         renewer->attester.identity.certificate_size = 0;
         charge->due_ms = now_ms + life_ms + 1;
     }
-    publish(renewer, charge,
-            &(struct standing){result->token, now_ms + life_ms, charge->due_ms,
-                               charge->standing.tokens + 1, .failures = charge->standing.failures});
+    struct standing standing = {result->token, now_ms + life_ms, charge->due_ms,
+                                charge->standing.tokens + 1, .failures = charge->standing.failures};
+    if (shows_kernel(renewer, charge))
+        note_kernel(renewer, charge, result, &standing);
+    publish(renewer, charge, &standing);
     log_info("%s: has a %s token%s as sender %s, for %u s", name_of(renewer),
              as_tier_name(result->token.tier), purpose_of(renewer, charge),
              HEX_OF(result->token.sender), (unsigned)(life_ms / MS_PER_SECOND));
@@ -242,6 +284,8 @@ static void *run(void *context)
         if (next) {
             policy_free((struct policy *)renewer->attester.policy);
             renewer->attester.policy = next;
+            if (renewer->attester.profiles) /* it may name other kernels */
+                renewer->charges[CHARGE_TRAFFIC].due_ms = 0;
         }
         if (has_no_charge(renewer) && clock_steady_ms() >= renewer->refresh_ms)
             refresh_policy(renewer);

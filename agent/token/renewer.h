@@ -15,6 +15,9 @@ struct standing {
     uint64_t renewal_ms;
     uint64_t tokens, failures;
     struct error problem; /* why the last attempt failed; empty after a success */
+    struct error kernel;  /* what came of showing it for this token; or empty */
+    uint32_t pause_ms;    /* for that survey, */
+    uint32_t cpus;        /* and how many shared it; 0 if there was none */
 };
 
 /* The token for one module. */
@@ -32,7 +35,8 @@ enum {
 };
 
 struct renewer {
-    /* The caller sets these, of `attester` the TPM, and of each charge the keeper. */
+    /* The caller sets these, of `attester` all but the policy and the identity, and of each charge
+     * the keeper. */
     const struct membership *membership;
     volatile uint64_t *lease_ns; /* gets the traffic token's end, by clock_steady_ns() */
     int news;                    /* an eventfd: it has stored a newer policy, or has ended */

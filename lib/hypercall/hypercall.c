@@ -78,7 +78,7 @@ static uint32_t lacks_on_command_line(void)
     return lacks;
 }
 
-bool hypercall_is_ready(struct error *error)
+bool hypercall_is_ready_but_for(uint32_t spared, struct error *error)
 {
     uint32_t version = AS_CALL_VERSION, lacks = 0;
     bool running = is_running(&version, &lacks);
@@ -87,7 +87,7 @@ bool hypercall_is_ready(struct error *error)
                     "MiniVisor takes calls of version %u, and this program makes %d; upgrade both, "
                     "and reboot",
                     version, AS_CALL_VERSION);
-    if (running && lacks == 0)
+    if (running && (lacks &= ~spared) == 0)
         return true;
     lacks = running ? lacks : lacks_on_command_line();
     error_set(error, running ? "MiniVisor cannot protect a key" : "MiniVisor is not running");
@@ -100,6 +100,11 @@ bool hypercall_is_ready(struct error *error)
         }
     }
     return false;
+}
+
+bool hypercall_is_ready(struct error *error)
+{
+    return hypercall_is_ready_but_for(0, error);
 }
 
 static void touch(volatile uint8_t *bytes, size_t size, bool for_writing)

@@ -9,6 +9,8 @@
 
 /* Whether MiniVisor runs under this system, with all that it needs. The error says why not. */
 bool hypercall_is_ready(struct error *error);
+/* `spared` has a bit for each enum as_lack that does not matter. */
+bool hypercall_is_ready_but_for(uint32_t spared, struct error *error);
 
 /* The bare instruction, which kills the process if there is no MiniVisor. `size` is the room for
  * the answer, and then its size. */

@@ -48,6 +48,7 @@ static void read_record(struct membership *membership)
     static const struct setting settings[] = {
         {"source", value_source, offsetof(struct membership, source), .flags = REQUIRED},
         {"order", value_count, offsetof(struct membership, order), .flags = REQUIRED},
+        SITE_SHOWS_KERNEL,
         {0}};
     static const struct section_kind sections[] = {{"joined", settings, .required = true}, {0}};
     struct error error;
@@ -55,14 +56,15 @@ static void read_record(struct membership *membership)
         membership->fault = error;
 }
 
-static bool write_record(const struct membership *membership, const char *source,
-                         struct error *error)
+static bool write_record(const struct membership *membership, struct error *error)
 {
     struct draft draft;
     if (!draft_open(&draft, record_of(membership).text, MODE_PUBLIC, error))
         return false;
-    fprintf(draft.stream, "format = 1\n\n[joined]\nsource = %s\norder = %" PRIu64 "\n", source,
-            membership->order);
+    fprintf(draft.stream, "format = 1\n\n[joined]\nsource = %s\norder = %" PRIu64 "\n",
+            membership->source, membership->order);
+    if (membership->files.shows_kernel)
+        fputs("show-kernel = yes\n", draft.stream);
     return draft_commit(&draft, error);
 }
 
@@ -117,11 +119,11 @@ static bool write_policy(const struct membership *membership, const struct fetch
     return file_write(membership->files.policy, MODE_PUBLIC, contents_span(&fetched->text), error);
 }
 
-bool membership_update(const struct membership *membership, const char *source,
-                       const struct fetch *fetched, struct error *error)
+bool membership_update(const struct membership *membership, const struct fetch *fetched,
+                       struct error *error)
 {
     return (!fetched->policy || write_policy(membership, fetched, error)) &&
-           write_record(membership, source, error);
+           write_record(membership, error);
 }
 
 static void remove_folder(const char *path)
@@ -141,18 +143,18 @@ static bool make_hidden_folder(const char *folder, struct path *path, struct err
     return mkdtemp(path->text) || fail_errno(error, "cannot write in %s", folder);
 }
 
-bool membership_create(const char *folder, const char *name, const char *source, uint64_t order,
+bool membership_create(const char *folder, const struct membership *wanted,
                        const struct fetch *fetched, struct error *error)
 {
-    struct path draft, final = path_in(folder, name);
+    struct path draft, final = path_in(folder, wanted->files.name);
     if (!make_hidden_folder(folder, &draft, error))
         return false;
-    struct membership membership = {.order = order};
+    struct membership membership = *wanted;
     name_files(&membership, draft.text);
     EVP_PKEY *owner = key_from_public(&fetched->policy->owner);
     bool ok =
         key_save_public(membership.files.owner, owner, error) &&
-        membership_update(&membership, source, fetched, error) &&
+        membership_update(&membership, fetched, error) &&
         (rename(draft.text, final.text) == 0 || fail_errno(error, "cannot make %s", final.text));
     EVP_PKEY_free(owner);
     if (!ok)

@@ -14,6 +14,12 @@ struct membership {
     struct error fault;       /* why joined.conf could not be read; or empty */
 };
 
+/* A row for a table of settings, whose target is one of those. */
+#define SITE_SHOWS_KERNEL                                                                      \
+    {                                                                                          \
+        "show-kernel", value_flag, offsetof(struct membership, files.shows_kernel), .flags = 0 \
+    }
+
 struct memberships {
     struct membership *items;
     size_t count;
@@ -29,14 +35,14 @@ const struct membership *memberships_find_source(const struct memberships *list,
 
 value_parser value_site_name; /* as value_name, and fit to be a folder's */
 
-/* Each happens in one step, or not at all. */
-bool membership_create(const char *folder, const char *name, const char *source, uint64_t order,
+/* Each happens in one step, or not at all. Of `wanted`, the paths do not count. */
+bool membership_create(const char *folder, const struct membership *wanted,
                        const struct fetch *fetched, struct error *error);
 bool membership_delete(const char *folder, const char *name, struct error *error);
 
-/* Writes what was fetched for a site that is there already. */
-bool membership_update(const struct membership *membership, const char *source,
-                       const struct fetch *fetched, struct error *error);
+/* Writes joined.conf, and what was fetched, for a site that is there already. */
+bool membership_update(const struct membership *membership, const struct fetch *fetched,
+                       struct error *error);
 
 /* Asks the policy's verifiers, or else those of the source. True if it has stored a newer policy.
  */

@@ -233,3 +233,14 @@ bool tpm_quote(struct tpm *tpm, const struct tpm_key *ak, const struct as_hash *
     Esys_Free(signature);
     return tpm_succeeded(code, "quote", error);
 }
+
+bool tpm_set_pcr(struct tpm *tpm, unsigned index, const struct as_hash *event, struct error *error)
+{
+    TSS2_RC code = Esys_PCR_Reset(tpm->esys, ESYS_TR_PCR0 + index, NO_PASSWORD);
+    if (!code && event) {
+        TPML_DIGEST_VALUES digests = {1, {{.hashAlg = TPM2_ALG_SHA256}}};
+        memcpy(digests.digests[0].digest.sha256, event, sizeof *event);
+        code = Esys_PCR_Extend(tpm->esys, ESYS_TR_PCR0 + index, NO_PASSWORD, &digests);
+    }
+    return tpm_succeeded(code, "set a PCR", error);
+}

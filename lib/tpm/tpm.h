@@ -52,6 +52,9 @@ bool tpm_unpark(struct tpm *tpm, const TPMS_CONTEXT *parked, struct tpm_key *key
 bool tpm_quote(struct tpm *tpm, const struct tpm_key *ak, const struct as_hash *nonce,
                struct selection pcrs, struct writer *out, struct error *error);
 
+/* Resets a PCR that the guest may reset, and extends it with `event` unless that is NULL. */
+bool tpm_set_pcr(struct tpm *tpm, unsigned index, const struct as_hash *event, struct error *error);
+
 /* For the other files here. */
 
 #define NO_SESSIONS ESYS_TR_NONE, ESYS_TR_NONE, ESYS_TR_NONE
