@@ -60,15 +60,17 @@ enum as_field_kind {
     AS_FIELD_VIA_POINTER,  /* what the pointer at base + operand holds */
     AS_FIELD_TO_GENERATED, /* code that the kernel has generated */
     AS_FIELD_TO_THUNK,     /* a jump through the register whose number is the operand */
-    /* No bytes: the form is legal only while the pointer at base + operand is NULL, or idle. */
-    AS_FIELD_IF_IDLE,
+    /* No bytes. The form is legal only while the pointer at base + operand holds: */
+    AS_FIELD_IF_NULL,
+    AS_FIELD_IF_IDLE,         /* the header's first idle function, which does nothing */
+    AS_FIELD_IF_RETURNS_ZERO, /* its second */
 };
 
 AS_INLINE uint32_t as_field_size(uint8_t kind)
 {
     if (kind == AS_FIELD_ABSOLUTE_64 || kind == AS_FIELD_RELATIVE_64)
         return 8;
-    return kind == AS_FIELD_IF_IDLE ? 0 : kind == AS_FIELD_SEGMENT ? 2 : 4;
+    return kind >= AS_FIELD_IF_NULL ? 0 : kind == AS_FIELD_SEGMENT ? 2 : 4;
 }
 
 /* A recipe is runs. Each has `count` 16-bit offsets in the chunk at its end. A run of sites has its

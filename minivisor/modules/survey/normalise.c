@@ -70,11 +70,10 @@ static void relocate(const struct patient *patient, const struct as_run *run, co
         relocate_as(patient, AS_FIELD_SEGMENT, base, places, count);
 }
 
-static bool is_idle(const struct survey *survey, uint64_t function)
+static bool meets(const struct survey *survey, uint8_t condition, uint64_t function)
 {
-    const as_be32 *idle_at = survey->directory.header.idle_at;
-    return !function || function == survey_kernel_address(survey, &idle_at[0]) ||
-           function == survey_kernel_address(survey, &idle_at[1]);
+    const as_be32 *idle_at = &survey->directory.header.idle_at[condition != AS_FIELD_IF_IDLE];
+    return function == (condition == AS_FIELD_IF_NULL ? 0 : survey_kernel_address(survey, idle_at));
 }
 
 static bool leads_to_thunk(struct view *view, uint64_t destination, uint32_t wanted)
@@ -91,9 +90,9 @@ static bool field_holds(const struct patient *patient, const struct as_field *fi
 {
     uint32_t size = as_field_size(field->kind), operand = as_get32(&field->operand);
     uint64_t base = base_for(patient, &field->base), address = patient->address + at, pointer;
-    if (field->kind == AS_FIELD_IF_IDLE)
+    if (!size)
         return view_read(patient->view, base + operand, &pointer, sizeof pointer) &&
-               is_idle(patient->survey, pointer);
+               meets(patient->survey, field->kind, pointer);
 
     uint64_t value = load(patient->bytes + at, size);
     uint64_t destination = address + size + (uint64_t)(int32_t)value;

@@ -1,0 +1,10 @@
+#ifndef RUNTIME_PROFILE_COMPOSE_H
+#define RUNTIME_PROFILE_COMPOSE_H
+
+#include "runtime/profile/sources.h"
+
+/* Writes the profile's file to an empty writer. Nothing but the sources' contents goes into it. */
+bool compose_profile(const struct sources *sources, struct writer *file, struct as_hash *id,
+                     struct error *error);
+
+#endif
