@@ -1,4 +1,4 @@
-/* Makes up a chunk of a replica: its bytes as they are in memory, and its recipe. */
+/* Makes up a chunk of a mockup: its bytes as they are in memory, and its recipe. */
 #ifndef RUNTIME_BENCH_FILLER_H
 #define RUNTIME_BENCH_FILLER_H
 

@@ -6,7 +6,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/median.h"
 #include "runtime/bench/hash.h"
-#include "runtime/bench/replica.h"
+#include "runtime/bench/mockup.h"
 #include "runtime/guest/crew.h"
 
 enum {
@@ -21,10 +21,10 @@ enum way {
     WAYS,
 };
 
-static const struct replica_plan plan = {.kernel = {14 << 20, 8 << 20},
-                                         .module = {48 << 10, 32 << 10},
-                                         .module_count = 85,
-                                         .data_tables = 200};
+static const struct mockup_plan plan = {.kernel = {14 << 20, 8 << 20},
+                                        .module = {48 << 10, 32 << 10},
+                                        .module_count = 85,
+                                        .data_tables = 200};
 
 static void work_without_avx(void *survey)
 {
@@ -43,29 +43,29 @@ static bool is_intact(struct survey *survey, enum way way)
 
 bool time_pause(struct pause_times *times, struct error *error)
 {
-    struct replica *replica = replica_new(&plan);
-    struct survey *survey = replica_survey(replica);
+    struct mockup *mockup = mockup_new(&plan);
+    struct survey *survey = mockup_survey(mockup);
     *times = (struct pause_times){.modules = plan.module_count,
-                                  .relocations = replica->relocations,
-                                  .sites = replica->sites,
+                                  .relocations = mockup->relocations,
+                                  .sites = mockup->sites,
                                   .page_tables = plan.data_tables};
     for (int kind = 0; kind < AS_REGIONS; kind++)
         times->bytes += plan.kernel[kind] + plan.module_count * plan.module[kind];
     double openssl[RUNS], ms[WAYS][RUNS];
     bool ok = true;
     for (int run = 0; ok && run < RUNS; run++) {
-        openssl[run] = time_openssl_hash((struct span){replica->memory.data, times->bytes});
+        openssl[run] = time_openssl_hash((struct span){mockup->memory.data, times->bytes});
         for (enum way way = 0; ok && way < WAYS; way++) {
-            replica->ram.owner = way == FETCHED ? getpid() : 0;
+            mockup->ram.owner = way == FETCHED ? getpid() : 0;
             uint64_t start = clock_steady_ns();
             ok = is_intact(survey, way);
             ms[way][run] = (double)(clock_steady_ns() - start) / NS_PER_MS;
         }
     }
     free(survey);
-    replica_free(replica);
+    mockup_free(mockup);
     if (!ok)
-        return fail(error, "a survey did not find the replica intact");
+        return fail(error, "a survey did not find the mockup intact");
     times->openssl_ms = median(openssl, RUNS);
     times->mapped_ms = median(ms[MAPPED], RUNS);
     times->fetched_ms = median(ms[FETCHED], RUNS);

@@ -1,4 +1,4 @@
-/* Times all that a machine must stand still for: a whole survey of a 30 MB replica, on two threads.
+/* Times all that a machine must stand still for: a whole survey of a 30 MB mockup, on two threads.
  */
 #ifndef RUNTIME_BENCH_PAUSE_H
 #define RUNTIME_BENCH_PAUSE_H
@@ -16,7 +16,7 @@ struct pause_times {
     double without_avx_ms; /* mapped, as MiniVisor surveys */
 };
 
-/* Fails unless each survey finds the replica intact. */
+/* Fails unless each survey finds the mockup intact. */
 bool time_pause(struct pause_times *times, struct error *error);
 
 #endif

@@ -1,4 +1,4 @@
-#include "runtime/bench/replica.h"
+#include "runtime/bench/mockup.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 #include "runtime/bench/filler.h"
 #include "runtime/guest/crew.h"
 
-#define BANNER     "Linux version 0.0.0-replica"
+#define BANNER     "Linux version 0.0.0-mockup"
 #define DIRECT_MAP UINT64_C(0xffff888000000000)
 #define CR4_SMEP   BIT(20)
 
@@ -26,7 +26,7 @@ struct module {
 };
 
 struct builder {
-    struct replica *replica;
+    struct mockup *mockup;
     struct as_profile_header *header;
     struct as_chunk *chunks;
     uint32_t chunk_count;
@@ -42,43 +42,43 @@ static uint64_t reserve(struct writer *writer, size_t size, size_t alignment)
     return start;
 }
 
-uint64_t replica_page(struct replica *replica)
+uint64_t mockup_page(struct mockup *mockup)
 {
-    return reserve(&replica->memory, PAGE, PAGE);
+    return reserve(&mockup->memory, PAGE, PAGE);
 }
 
-uint64_t *replica_entry(struct replica *replica, uint64_t root, uint64_t address, unsigned level)
+uint64_t *mockup_entry(struct mockup *mockup, uint64_t root, uint64_t address, unsigned level)
 {
     for (unsigned at = LEVELS;; at--) {
-        uint64_t *entry = (uint64_t *)(replica->memory.data + root) +
-                          (address >> level_shift(at)) % TABLE_ENTRIES;
+        uint64_t *entry =
+            (uint64_t *)(mockup->memory.data + root) + (address >> level_shift(at)) % TABLE_ENTRIES;
         if (at == level)
             return entry;
         if (!*entry)
-            *entry = replica_page(replica) | PTE_PRESENT | PTE_WRITABLE | PTE_USER;
+            *entry = mockup_page(mockup) | PTE_PRESENT | PTE_WRITABLE | PTE_USER;
         root = *entry & PTE_ADDRESS;
     }
 }
 
-uint8_t *replica_at(const struct replica *replica, uint64_t address)
+uint8_t *mockup_at(const struct mockup *mockup, uint64_t address)
 {
-    struct view view = view_of(&replica->ram.memory, replica->paging.cr3, replica->paging.cr4);
+    struct view view = view_of(&mockup->ram.memory, mockup->paging.cr3, mockup->paging.cr4);
     const struct mapping *mapping = view_find(&view, address);
-    return replica->memory.data + mapping->physical + (address - mapping->start);
+    return mockup->memory.data + mapping->physical + (address - mapping->start);
 }
 
 /* In large pages as far as they fit. Returns the bytes, which are in one piece. */
-static uint8_t *map(struct replica *replica, struct range range, uint64_t rights)
+static uint8_t *map(struct mockup *mockup, struct range range, uint64_t rights)
 {
     bool may_be_large = range.start % LARGE_PAGE == 0 && range.size >= LARGE_PAGE;
-    uint64_t physical = reserve(&replica->memory, range.size, may_be_large ? LARGE_PAGE : PAGE);
+    uint64_t physical = reserve(&mockup->memory, range.size, may_be_large ? LARGE_PAGE : PAGE);
     for (uint64_t at = 0; at < range.size;) {
         unsigned level = may_be_large && range.size - at >= LARGE_PAGE ? 2 : 1;
-        *replica_entry(replica, replica->paging.cr3, range.start + at, level) =
+        *mockup_entry(mockup, mockup->paging.cr3, range.start + at, level) =
             (physical + at) | PTE_PRESENT | rights | (level == 2 ? PTE_LARGE : 0);
         at += BIT(level_shift(level));
     }
-    return replica->memory.data + physical;
+    return mockup->memory.data + physical;
 }
 
 static uint32_t chunks_in(uint32_t size)
@@ -89,7 +89,7 @@ static uint32_t chunks_in(uint32_t size)
 /* `filler` has the unit's bases, and the region's place and size. */
 static void add_region(struct builder *builder, struct as_region *region, struct filler filler)
 {
-    struct replica *replica = builder->replica;
+    struct mockup *mockup = builder->mockup;
     uint32_t count = chunks_in(filler.size), end = filler.start + filler.size;
     struct hash_pair *leaves = must_allocate(count, sizeof *leaves);
     pair_hasher *hash = pair_best_hasher();
@@ -100,13 +100,13 @@ static void add_region(struct builder *builder, struct as_region *region, struct
     for (uint32_t i = 0; i < count; i++, filler.start += filler.size, filler.bytes += filler.size) {
         struct piece piece;
         filler.size = (uint32_t)as_min(end - filler.start, FILLER_MAX_BYTES);
-        size_t size = filler_make(&filler, &replica->profile, &piece);
+        size_t size = filler_make(&filler, &mockup->profile, &piece);
         memcpy(&builder->chunks[builder->chunk_count++], piece.bytes, sizeof(struct as_chunk));
         tree_leaf(hash, &piece, size, &leaves[i]);
     }
     region->digest = tree_root(hash, leaves, count);
-    replica->relocations += filler.relocations;
-    replica->sites += filler.sites;
+    mockup->relocations += filler.relocations;
+    mockup->sites += filler.sites;
     free(leaves);
 }
 
@@ -126,14 +126,14 @@ static uint64_t add_unit(struct builder *builder, uint32_t number, uint64_t star
     else
         snprintf(unit->name, sizeof unit->name, "m%03u", number - AS_FIRST_MODULE);
     for (int kind = 0; kind < AS_REGIONS; kind++) {
-        uint8_t *bytes = map(builder->replica, (struct range){start + at, sizes[kind]},
+        uint8_t *bytes = map(builder->mockup, (struct range){start + at, sizes[kind]},
                              kind == AS_REGION_TEXT ? 0 : PTE_NO_RUN);
         add_region(builder, &unit->regions[kind],
-                   (struct filler){&builder->dice, kind, number, start, REPLICA_KERNEL, at,
+                   (struct filler){&builder->dice, kind, number, start, MOCKUP_KERNEL, at,
                                    sizes[kind], .bytes = bytes});
         at += whole_pages(sizes[kind], sizes[kind] >= LARGE_PAGE ? LARGE_PAGE : PAGE);
     }
-    struct module *module = (struct module *)map(builder->replica, (struct range){start + at, PAGE},
+    struct module *module = (struct module *)map(builder->mockup, (struct range){start + at, PAGE},
                                                  PTE_WRITABLE | PTE_NO_RUN);
     module->start = start;
     memcpy(module->name, unit->name, sizeof module->name);
@@ -154,19 +154,19 @@ static void describe(struct as_profile_header *header, uint32_t head_at)
     as_put32(&header->modules.annex, offsetof(struct module, annex));
 }
 
-static void add_units(struct builder *builder, const struct replica_plan *plan)
+static void add_units(struct builder *builder, const struct mockup_plan *plan)
 {
-    struct replica *replica = builder->replica;
-    uint64_t head = add_unit(builder, AS_UNIT_KERNEL, REPLICA_KERNEL, plan->kernel), last = head;
-    describe(builder->header, (uint32_t)(head - REPLICA_KERNEL));
-    memcpy(replica_at(replica, head + sizeof(struct module)), BANNER, sizeof BANNER);
+    struct mockup *mockup = builder->mockup;
+    uint64_t head = add_unit(builder, AS_UNIT_KERNEL, MOCKUP_KERNEL, plan->kernel), last = head;
+    describe(builder->header, (uint32_t)(head - MOCKUP_KERNEL));
+    memcpy(mockup_at(mockup, head + sizeof(struct module)), BANNER, sizeof BANNER);
     for (uint32_t i = 0; i < plan->module_count; i++) {
-        uint64_t start = i ? last + 2 * PAGE : REPLICA_MODULES;
+        uint64_t start = i ? last + 2 * PAGE : MOCKUP_MODULES;
         uint64_t entry = add_unit(builder, AS_FIRST_MODULE + i, start, plan->module);
-        ((struct module *)replica_at(replica, last))->next = entry;
+        ((struct module *)mockup_at(mockup, last))->next = entry;
         last = entry;
     }
-    ((struct module *)replica_at(replica, last))->next = head;
+    ((struct module *)mockup_at(mockup, last))->next = head;
 }
 
 static struct writer writer_of(size_t capacity)
@@ -174,7 +174,7 @@ static struct writer writer_of(size_t capacity)
     return (struct writer){must_reserve(capacity), .capacity = capacity};
 }
 
-struct replica *replica_new(const struct replica_plan *plan)
+struct mockup *mockup_new(const struct mockup_plan *plan)
 {
     size_t size = 0, chunks = 0, units = AS_FIRST_MODULE + plan->module_count;
     for (int kind = 0; kind < AS_REGIONS; kind++) {
@@ -184,39 +184,39 @@ struct replica *replica_new(const struct replica_plan *plan)
             chunks_in(plan->kernel[kind]) + plan->module_count * chunks_in(plan->module[kind]);
     }
     size_t chunks_offset = sizeof(struct as_profile_header) + units * sizeof(struct as_unit);
-    struct replica *replica = must_allocate(1, sizeof *replica);
-    replica->memory = writer_of(size + size / 64 + (plan->data_tables + SPARE_PAGES) * PAGE);
-    replica->profile = writer_of(chunks_offset + chunks * (AS_MAX_LEAF - FILLER_MAX_BYTES));
-    ram_init_on(&replica->ram, (struct span){replica->memory.data, replica->memory.capacity});
-    replica_page(replica); /* so that no table is at 0 */
-    replica->paging = (struct paging){reserve(&replica->memory, PAGE, 2 * PAGE), CR4_SMEP, true};
+    struct mockup *mockup = must_allocate(1, sizeof *mockup);
+    mockup->memory = writer_of(size + size / 64 + (plan->data_tables + SPARE_PAGES) * PAGE);
+    mockup->profile = writer_of(chunks_offset + chunks * (AS_MAX_LEAF - FILLER_MAX_BYTES));
+    ram_init_on(&mockup->ram, (struct span){mockup->memory.data, mockup->memory.capacity});
+    mockup_page(mockup); /* so that no table is at 0 */
+    mockup->paging = (struct paging){reserve(&mockup->memory, PAGE, 2 * PAGE), CR4_SMEP, true};
 
-    struct builder builder = {replica, (struct as_profile_header *)replica->profile.data,
-                              .chunks = (struct as_chunk *)(replica->profile.data + chunks_offset)};
-    reserve(&replica->profile, chunks_offset + chunks * sizeof(struct as_chunk), 1);
+    struct builder builder = {mockup, (struct as_profile_header *)mockup->profile.data,
+                              .chunks = (struct as_chunk *)(mockup->profile.data + chunks_offset)};
+    reserve(&mockup->profile, chunks_offset + chunks * sizeof(struct as_chunk), 1);
     add_units(&builder, plan);
     as_put32(&builder.header->unit_count, (uint32_t)units);
     as_put32(&builder.header->chunks_offset, (uint32_t)chunks_offset);
-    as_put32(&builder.header->size, (uint32_t)replica->profile.size);
+    as_put32(&builder.header->size, (uint32_t)mockup->profile.size);
     for (uint64_t i = 0; i < (uint64_t)plan->data_tables * TABLE_ENTRIES; i++)
-        *replica_entry(replica, replica->paging.cr3, DIRECT_MAP + i * PAGE, 1) =
+        *mockup_entry(mockup, mockup->paging.cr3, DIRECT_MAP + i * PAGE, 1) =
             i * PAGE | PTE_PRESENT | PTE_WRITABLE | PTE_NO_RUN;
-    return replica;
+    return mockup;
 }
 
-void replica_free(struct replica *replica)
+void mockup_free(struct mockup *mockup)
 {
-    unreserve(replica->memory.data, replica->memory.capacity);
-    unreserve(replica->profile.data, replica->profile.capacity);
-    free(replica);
+    unreserve(mockup->memory.data, mockup->memory.capacity);
+    unreserve(mockup->profile.data, mockup->profile.capacity);
+    free(mockup);
 }
 
-struct survey *replica_survey(const struct replica *replica)
+struct survey *mockup_survey(const struct mockup *mockup)
 {
-    struct survey *survey = crew_load(written(&replica->profile), &(struct error){0});
+    struct survey *survey = crew_load(written(&mockup->profile), &(struct error){0});
     if (survey) {
-        survey->subject.memory = &replica->ram.memory;
-        survey->subject.cpus[0] = replica->paging;
+        survey->subject.memory = &mockup->ram.memory;
+        survey->subject.cpus[0] = mockup->paging;
         survey->subject.cpu_count = 1;
     }
     return survey;
