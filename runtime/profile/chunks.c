@@ -174,7 +174,7 @@ static bool cut(struct cutter *cutter, uint32_t at, uint32_t end, struct error *
         if (!mark_relocations(cutter, at, site.start, error))
             return false;
         at = extent_end(site);
-        if (at > end || cutter->region != AS_REGION_TEXT || !mark_site(cutter, site))
+        if (at > end || !mark_site(cutter, site))
             return refuse(cutter, "patch", site.start, error);
     }
     if (!mark_relocations(cutter, at, end, error))

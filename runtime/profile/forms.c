@@ -278,6 +278,15 @@ static void patch_tracer(const struct step *step)
     offer_field(step, call, AS_FIELD_VIA_POINTER, landmarks->tracer_pointer);
 }
 
+static void patch_options(const struct step *step)
+{
+    struct code split = step->found;
+    for (uint8_t *comma; (comma = memchr(split.bytes, ',', split.size));)
+        *comma = 0;
+    offer(step, &step->found);
+    offer(step, &split);
+}
+
 static void (*const rules[])(const struct step *) = {
     [PATCH_PARAVIRT] = patch_paravirt,
     [PATCH_RETPOLINE] = patch_retpoline,
@@ -289,6 +298,7 @@ static void (*const rules[])(const struct step *) = {
     [PATCH_STATIC_JUMP] = patch_static_jump,
     [PATCH_FTRACE] = patch_ftrace,
     [PATCH_TRACER] = patch_tracer,
+    [PATCH_OPTIONS] = patch_options,
 };
 
 static void apply(struct step step, struct forms *forms)

@@ -184,20 +184,33 @@ static void take_ftrace(struct finder *finder, uint32_t at)
         add(finder, place, BRANCH_SIZE, (struct patch){.kind = PATCH_FTRACE});
 }
 
-/* These are in no table. */
-static void take_named(struct finder *finder)
+static void take_trampolines(struct finder *finder)
 {
-    static const char *const tracer_calls[] = {"ftrace_call", "ftrace_regs_call"};
     const struct symbols *symbols = &finder->unit->symbols;
     for (const struct symbol *symbol = symbols_from(symbols, TRAMPOLINE_PREFIX);
          is_trampoline(symbols, symbol); symbol++)
         add(finder, symbol->place, BRANCH_SIZE,
             (struct patch){PATCH_STATIC_JUMP, .operand = key_of(finder, symbols, symbol)});
-    for (size_t i = 0; finder->unit == &finder->kernel->unit && i < AS_COUNT(tracer_calls); i++) {
-        struct place place = landmark(finder->kernel, tracer_calls[i]);
-        if (place.offset)
-            add(finder, place, BRANCH_SIZE, (struct patch){.kind = PATCH_TRACER});
-    }
+}
+
+static void take_tracer_call(struct finder *finder, const char *name)
+{
+    struct place place = landmark(finder->kernel, name);
+    if (place.offset)
+        add(finder, place, BRANCH_SIZE, (struct patch){.kind = PATCH_TRACER});
+}
+
+/* On early Skylake servers, resctrl gives this literal to strsep(), before it is write-protected.
+ */
+static void take_options(struct finder *finder)
+{
+    static const char options[] = "!cmt,!mbmtotal,!mbmlocal,!l3cat";
+    const struct unit *unit = finder->unit;
+    struct extent data = unit->regions[AS_REGION_DATA];
+    const uint8_t *found = memmem(unit->bytes + data.start, data.size, options, sizeof options);
+    if (found)
+        add(finder, (struct place){unit->base, found - unit->bytes}, sizeof options,
+            (struct patch){.kind = PATCH_OPTIONS});
 }
 
 static int by_start(const void *a, const void *b)
@@ -230,7 +243,12 @@ bool patches_find(struct patches *patches, const struct kernel *kernel, const st
         if (finder.failed)
             return fail(error, "its table %s is damaged", unit_table_facts[kind].section);
     }
-    take_named(&finder);
+    take_trampolines(&finder);
+    if (unit == &kernel->unit) {
+        take_tracer_call(&finder, "ftrace_call");
+        take_tracer_call(&finder, "ftrace_regs_call");
+        take_options(&finder);
+    }
     if (finder.failed)
         return fail(error, "one of its static calls has no key, or is out of bounds");
     if (patches->count)

@@ -14,7 +14,8 @@ enum patch_kind {
     PATCH_STATIC_CALL,
     PATCH_STATIC_JUMP, /* a tail call, or a trampoline */
     PATCH_FTRACE,
-    PATCH_TRACER, /* the call in ftrace's own entry code */
+    PATCH_TRACER,  /* the call in ftrace's own entry code */
+    PATCH_OPTIONS, /* a constant string that is split where it lies */
 };
 
 struct patch {
