@@ -47,7 +47,7 @@ PROGRAMS := $(addprefix $(BUILD)/bin/,assayer assayer-agent assayer-verifier ass
                                       assayer-sendmail assayer-relay assayer-milter assayer-receiver) \
             $(RUNTIME_PROGRAMS)
 LAB_TOOLS := $(BUILD)/lab/flood $(BUILD)/lab/relay
-GUEST_TOOLS := $(BUILD)/lab/intruder $(BUILD)/lab/liar
+GUEST_TOOLS := $(BUILD)/lab/intruder $(BUILD)/lab/liar $(BUILD)/lab/forger
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(filter tests/unit/test_%,$(HOST_C)))
 
 .PHONY: all check unit-tests sanitized lint format clean

@@ -11,7 +11,8 @@ struct options {
         VERIFIER,
         SIGNATURES,
         CAPABILITIES,
-        RUNTIME
+        RUNTIME,
+        CHECKSUM
     } subject;
     uint64_t clients;
     const struct mac_engine *engine;
@@ -19,7 +20,7 @@ struct options {
 };
 
 static const char *const subjects[] = {"filter",       "annotate", "verifier", "signatures",
-                                       "capabilities", "runtime",  NULL};
+                                       "capabilities", "runtime",  "checksum", NULL};
 
 static bool value_subject(const char *text, void *field, struct error *error)
 {
@@ -37,7 +38,7 @@ static bool value_clients(const char *text, void *field, struct error *error)
 
 static const struct setting settings[] = {
     {"subject", value_subject, offsetof(struct options, subject), REQUIRED | POSITIONAL,
-     "filter|annotate|verifier|signatures|capabilities|runtime", "what to time"},
+     "filter|annotate|verifier|signatures|capabilities|runtime|checksum", "what to time"},
     {"json", value_flag, offsetof(struct options, json), 0, NULL, "a line of JSON for each case"},
     {"all", value_flag, offsetof(struct options, all), 0, NULL,
      "for filter: replays, new senders, one flow, 10,000 prefixes and locks too"},
@@ -58,7 +59,8 @@ static const struct usage usage = {
     "signatures: times the asymmetric scheme, beside OpenSSL's bare verification.\n"
     "capabilities: times each kind of packet of that scheme, beside a symmetric one.\n"
     "runtime: times the tree hash, and the pause for a survey of a kernel, beside OpenSSL's "
-    "SHA-256.",
+    "SHA-256.\n"
+    "checksum: times the self-checksum of a timed survey, beside two forgeries of it.",
     "assayer bench filter", settings};
 
 int command_bench(int argc, char **argv)
@@ -71,6 +73,8 @@ int command_bench(int argc, char **argv)
         return bench_capabilities(options.engine, options.json);
     if (options.subject == RUNTIME)
         return bench_runtime(options.json);
+    if (options.subject == CHECKSUM)
+        return bench_checksum(options.json);
     if (options.subject == SIGNATURES)
         return bench_signatures(options.json);
     return options.subject == FILTER ? bench_filter(options.engine, options.json, options.all)

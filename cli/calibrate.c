@@ -9,16 +9,13 @@
 #include "lib/base/median.h"
 #include "lib/config/arguments.h"
 #include "lib/config/values.h"
-#include "lib/evidence/replica.h"
+#include "lib/evidence/image_copy.h"
+#include "lib/token/timing.h"
 
 enum {
     FEWEST_TIMES = 10,
     MOST_TIMES = 1000, /* the latest */
-    DEVIATIONS = 4,
 };
-
-/* From the median of the absolute deviations to the standard one, for a normal distribution. */
-#define TO_STANDARD 1.4826
 
 struct options {
     char image[PATH_MAX], audit[PATH_MAX];
@@ -75,11 +72,8 @@ static bool read_times(const struct options *options, struct times *times, struc
 static void print_limit(struct times *times)
 {
     size_t count = as_min(times->seen, MOST_TIMES), late = 0;
-    double usual = median(times->ms, count), deviations[MOST_TIMES];
-    for (size_t i = 0; i < count; i++)
-        deviations[i] = fabs(times->ms[i] - usual);
-    double deviation = TO_STANDARD * median(deviations, count);
-    double limit = ceil(usual + fmax(DEVIATIONS * deviation, 1));
+    double usual = median(times->ms, count);
+    double limit = ceil(usual + fmax(LATE_DEVIATIONS * robust_deviation(times->ms, count), 1));
     for (size_t i = 0; i < count; i++)
         late += times->ms[i] > limit;
     printf("# Of %zu surveys, the median took %.0f ms, and %zu would have been late.\n"
@@ -92,7 +86,7 @@ int command_calibrate(int argc, char **argv)
 {
     struct options options = {0};
     struct times times = {0};
-    struct replica image;
+    struct image_copy image;
     struct error error;
     arguments_parse(&usage, argc, argv, &options);
     if (!options.audit[0] != !as_get64(&options.sender))
@@ -100,10 +94,10 @@ int command_calibrate(int argc, char **argv)
                                       "that you trust may set the limit"},
                       EXIT_UNUSABLE);
     if ((options.audit[0] && !read_times(&options, &times, &error)) ||
-        !replica_load(&image, options.image, &error))
+        !image_copy_load(&image, options.image, &error))
         return report(&error, EXIT_UNUSABLE);
     printf("\n[timed]\nimage = %s\n", HEX_OF(image.hash));
-    replica_free(&image);
+    image_copy_free(&image);
     if (times.seen)
         print_limit(&times);
     return EXIT_DONE;

@@ -5,5 +5,8 @@
 
 /* Sorts the values. */
 double median(double *values, size_t count);
+/* The standard deviation, as the median of the distances from the median tells it. A few wild
+ * values do not move it. Sorts them too. */
+double robust_deviation(double *values, size_t count);
 
 #endif

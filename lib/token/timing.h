@@ -10,6 +10,7 @@ enum {
     FIRST_RESEND_MS = 400,
     FIRST_RETRY_MS = 500, /* after a whole attempt; it doubles */
     LAST_RETRY_MS = 60000,
+    LATE_DEVIATIONS = 4, /* past the median, for a self-checksum */
 };
 
 /* From a half to three quarters. */

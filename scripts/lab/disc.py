@@ -10,6 +10,7 @@ from .processes import BIN, ROOT, Word, run
 
 MINIVISOR = ROOT / "build" / "minivisor"
 IMAGE = MINIVISOR / "minivisor.img"
+RUNTIME_IMAGE = MINIVISOR / "minivisor-runtime.img"
 KERNEL = ROOT / "build" / "lab" / "kernel"
 
 # Each after those that it needs.
@@ -42,7 +43,11 @@ def copy(source: Path, target: Path) -> None:
 
 
 def make_initrd(root: Path, more_programs: Iterable[Path]) -> bytes:
+    """A kernel's profile may be among the programs."""
     programs = [*PROGRAMS, *more_programs]
+    for profile in [path for path in programs if path.suffix == ".profile"]:
+        programs.remove(profile)
+        copy(profile, root / "etc" / "assayer" / "profiles" / profile.name)
     for program in programs:
         copy(program, root / "bin" / program.name)
     listing = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout

@@ -21,6 +21,7 @@ tier = {{tier}}
 policy = policy.conf
 owner = owner.pub
 state = agent.state
+show-kernel = {{shows_kernel}}
 """
 
 
@@ -47,8 +48,10 @@ class Endhost(Machine):
         for name in ("policy.conf", "owner.pub"):
             self.write(name, (self.site.folder / name).read_bytes())
 
-    def start_agent(self, tier: str = "minivisor", program: str = "assayer-agent") -> None:
-        self.write("agent.conf", CONFIG.format(tier=tier).encode())
+    def start_agent(self, tier: str = "minivisor", program: str = "assayer-agent",
+                    shows_kernel: bool = False) -> None:
+        config = CONFIG.format(tier=tier, shows_kernel="yes" if shows_kernel else "no")
+        self.write("agent.conf", config.encode())
         self.run(f"{program} --config agent.conf > agent.log 2>&1 & echo $! > agent.pid")
 
     def stop_agent(self) -> str:

@@ -12,7 +12,7 @@ enum way {
     DATAGRAM,
     STREAM,
     SEALED,             /* the evidence of a request that has a good cookie and is well sealed */
-    SIGNED,             /* the same, but it is a tier and what evidence_for() takes */
+    SIGNED,             /* the same, but it is a field with a wish, and what evidence_for() takes */
     APPLICATION,        /* as text */
     SIGNED_APPLICATION, /* what evidence_for() takes */
     WAYS,
@@ -81,7 +81,7 @@ static char *application_with(struct span evidence)
     return text;
 }
 
-static void seed_evidence(uint8_t tier, uint32_t mask, struct span values, struct span log)
+static void seed_evidence(struct span wish, uint32_t mask, struct span values, struct span log)
 {
     uint8_t bytes[2048];
     struct writer recipe = WRITER_ON(bytes);
@@ -90,14 +90,14 @@ static void seed_evidence(uint8_t tier, uint32_t mask, struct span values, struc
     write_field(&recipe, values);
     write_span(&recipe, log);
     struct span stale = evidence_for((struct reader){written(&recipe)}, (struct as_hash){{0}});
-    if (!tier) {
+    if (!wish.size) {
         SEED(BYTES(SIGNED_APPLICATION), written(&recipe));
         SEED(BYTES(APPLICATION), span_of_string(application_with(stale)));
         return;
     }
-    SEED(BYTES(SIGNED, tier), written(&recipe));
-    SEED(BYTES(SEALED, tier), stale);
-    SEED(BYTES(DATAGRAM), sealed(BYTES(tier), stale));
+    SEED(BYTES(SIGNED), FIELD(wish), written(&recipe));
+    SEED(BYTES(SEALED), wish, stale);
+    SEED(BYTES(DATAGRAM), sealed(wish, stale));
 }
 
 static void seed_all(struct span hello)
@@ -110,13 +110,21 @@ static void seed_all(struct span hello)
     struct pcrs pcrs;
     struct as_hash launch[3];
     must(eventlog_replay(sample_log(true), &pcrs, &error));
-    seed_evidence(AS_TIER_PROCESS, 1 << SECURE_BOOT_PCR,
+    seed_evidence(BYTES(AS_TIER_PROCESS), 1 << SECURE_BOOT_PCR,
                   digest_span(BANK_SHA256, &pcrs.banks[BANK_SHA256].values[SECURE_BOOT_PCR]),
                   sample_log(true));
     memset(launch, 0x11, sizeof launch);
     launch[2] = launch_binding_pcr(AS_MODULE_TRAFFIC, hash_of(AS_LABEL_BINDING, SPAN_OF(binding)));
-    seed_evidence(AS_TIER_MINIVISOR, AS_MINIVISOR_PCRS, SPAN_OF(launch), (struct span){0});
-    seed_evidence(0, site.policy->verifier_boots.mask, SPAN_OF(launch[0]), (struct span){0});
+    seed_evidence(BYTES(AS_TIER_MINIVISOR), AS_MINIVISOR_PCRS, SPAN_OF(launch), (struct span){0});
+    struct {
+        uint8_t tier;
+        struct as_report report;
+    } surveyed = {AS_TIER_MINIVISOR | AS_TIER_INTACT, {launch[0], AS_FOUND_CHANGED_TEXT, "fuse"}};
+    launch[2] = launch_surveyed_pcr(AS_MODULE_TRAFFIC, hash_of(AS_LABEL_BINDING, SPAN_OF(binding)),
+                                    &surveyed.report);
+    seed_evidence(SPAN_OF(surveyed), AS_MINIVISOR_PCRS, SPAN_OF(launch), (struct span){0});
+    seed_evidence((struct span){0}, site.policy->verifier_boots.mask, SPAN_OF(launch[0]),
+                  (struct span){0});
 }
 
 void fuzz_prepare(void)
@@ -175,7 +183,7 @@ void fuzz_one(struct reader *input)
     } else if (way == SEALED) {
         require(!is_granted((struct span){0}, input->rest));
     } else if (way == SIGNED) {
-        struct span tier = read_span(input, 1);
+        struct span tier = read_field(input);
         is_granted(tier, evidence_for(*input, hash_of(AS_LABEL_BINDING, SPAN_OF(binding))));
     } else if (way == APPLICATION) {
         require(!is_admitted(text_of(input->rest)));

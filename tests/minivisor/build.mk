@@ -9,6 +9,8 @@ $(BUILD)/lab/intruder: $(call objects,$(TEST_PROGRAMS)/intruder.c minivisor/core
                                       minivisor/loader/tpm.c)
 $(BUILD)/lab/liar: $(call objects,$(TEST_PROGRAMS)/liar.c agent/main.c)
 $(BUILD)/lab/liar: LIBS += -Wl,--wrap=keeper_tier
+$(BUILD)/lab/forger: $(call objects,$(TEST_PROGRAMS)/forger.c agent/main.c)
+$(BUILD)/lab/forger: LIBS += -Wl,--wrap=showing_survey
 
 $(eval $(call module,snoop,$(TEST_PROGRAMS)/snoop.c))
 $(eval $(call image,snoop,$(TEST_PROGRAMS)/snoop_manifest.S,traffic snoop))

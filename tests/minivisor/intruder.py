@@ -49,8 +49,8 @@ def openssl(*arguments, data):
 
 
 class Intruder(Endhost):
-    def __init__(self, site):
-        super().__init__(site, [LAB / "intruder", LAB / "liar"])
+    def __init__(self, site, more_programs=()):
+        super().__init__(site, [LAB / "intruder", LAB / "liar", *more_programs])
 
     def tool(self, *words):
         return self.run("intruder " + " ".join(f"'{word}'" for word in words))

@@ -199,22 +199,42 @@ TEST(the_digest_and_tier_choose_the_class)
     assert_outcome(outcome_of(CLAIM(.module = AS_MODULE_MAIL), NOW_MS), "valid", QUEUE_LEGACY);
 }
 
+TEST(a_class_can_require_an_intact_kernel_in_either_tier)
+{
+    char text[512];
+    snprintf(text, sizeof text,
+             "[site]\nname = a\n[protect a]\nprefix = 192.0.2.0/24\nrate = 1G\n"
+             "[kernel k]\nprofile = %064d\n[class measured]\ntier = minivisor\nkernel = intact\n"
+             "[class timed]\nkernel = intact\n[class rest]\nkernel = any\n",
+             0);
+    struct site_source source = {.policy = policy_of(text)};
+    struct rules *compiled = rules_build(&source, 1, &(struct error){""});
+    const uint8_t queues[8] = {QUEUE_LEGACY, 2, 2, QUEUE_LEGACY, QUEUE_LEGACY, 1, 0, QUEUE_LEGACY};
+    for (uint8_t tier = 0; tier < 8; tier++) {
+        struct as_claim claim = {.token = {.module = AS_MODULE_TRAFFIC, .tier = tier}};
+        assert_int_equal(rules_classify(compiled->sites, &claim), queues[tier]);
+    }
+    rules_free(compiled);
+    policy_free(source.policy);
+}
+
 TEST(an_agent_names_the_queue_that_the_filter_gives)
 {
     static const char *const actions[] = {"class", "legacy", "drop"};
     for (size_t i = 0; i < AS_COUNT(actions); i++) {
-        char text[256];
+        char text[512];
         snprintf(
             text, sizeof text,
             "[site]\nname = a\n[protect a]\nprefix = 192.0.2.0/24\nrate = 1G\n"
-            "[class a]\ntier = minivisor\nbytes = 9k\n[class b]\npackets = 50\ndestinations = 3\n"
+            "[class a]\ntier = minivisor\nbytes = 9k\n[class k]\nkernel = intact\npackets = 9\n"
+            "[kernel k]\nprofile = %064d\n[class b]\npackets = 50\ndestinations = 3\n"
             "[actions]\nvalid = %s",
-            actions[i]);
+            0, actions[i]);
         struct site_source source = {.policy = policy_of(text)};
         struct rules *compiled = rules_build(&source, 1, &(struct error){""});
         for (int round = 0; round < 1000; round++) {
             struct as_claim trailer = {
-                .token = {.module = AS_MODULE_TRAFFIC, .tier = (uint8_t)(1 + chance(2))},
+                .token = {.module = AS_MODULE_TRAFFIC, .tier = (uint8_t)chance(256)},
                 .stamp.digest = {(uint8_t)chance(40), (uint8_t)chance(80), (uint8_t)chance(12)}};
             enum queue given = rules_classify(compiled->sites, &trailer);
             assert_int_equal(
@@ -460,6 +480,7 @@ RUN_TESTS(CASE(the_first_failing_check_gives_the_verdict),
           CASE(the_tag_covers_all_but_what_a_nat_rewrites),
           CASE(every_protocol_passes_on_both_ip_versions),
           CASE(the_digest_and_tier_choose_the_class),
+          CASE(a_class_can_require_an_intact_kernel_in_either_tier),
           CASE(an_agent_names_the_queue_that_the_filter_gives),
           CASE(each_site_has_its_own_keys_revocations_nonces_and_actions),
           CASE(the_way_to_the_verifier_and_neighbour_discovery_have_queues),

@@ -39,9 +39,9 @@ static bool check_checksum(struct examiner *examiner, struct examinee examinee, 
         return fail(error, "this verifier did not start its timed survey");
     if (!can_afford(examiner, rules->rounds, now_ms))
         return fail(error, "there are more timed surveys than this verifier will check");
-    struct as_hash proof =
-        replica_proof(&examiner->image, (struct as_timed_nonce){claim->binding, claim->timed.start},
-                      (uint32_t)rules->rounds, &claim->report);
+    struct as_hash proof = image_copy_proof(
+        &examiner->image, (struct as_timed_nonce){claim->binding, claim->timed.start},
+        (uint32_t)rules->rounds, &claim->report);
     if (!span_equal(SPAN_OF(proof), SPAN_OF(claim->timed.proof)))
         return fail(error, "its self-checksum is not that of the image that [timed] names");
     *timed_ms = elapsed_ms ? elapsed_ms : 1;

@@ -3,11 +3,11 @@
 #define VERIFIER_TOKEN_EXAMINER_H
 
 #include "lib/appraise/appraise.h"
-#include "lib/evidence/replica.h"
+#include "lib/evidence/image_copy.h"
 
 /* One for all sites, since they share the CPU. All zero, it has no image. */
 struct examiner {
-    struct replica image;
+    struct image_copy image;
     uint64_t spare_rounds, refilled_ms; /* of the checksum */
 };
 

@@ -113,7 +113,7 @@ static bool load_site(struct verifier *verifier, size_t number, struct error *er
 bool verifier_load_sites(struct verifier *verifier, struct error *error)
 {
     const char *image = verifier->config.timed_image;
-    if (*image && !replica_load(&verifier->examiner.image, image, error))
+    if (*image && !image_copy_load(&verifier->examiner.image, image, error))
         return false;
     verifier->sites = must_allocate(verifier->config.service.sites.count, sizeof *verifier->sites);
     for (size_t i = 0; i < verifier->config.service.sites.count; i++)
@@ -145,7 +145,7 @@ void verifier_free(struct verifier *verifier)
             evbuffer_free(site->text);
         policy_free(site->policy);
     }
-    replica_free(&verifier->examiner.image);
+    image_copy_free(&verifier->examiner.image);
     free(verifier->sites);
     free(verifier->config.service.sites.items);
 }

@@ -36,6 +36,8 @@ void site_make(void)
              "[revoked]\nsender = 0x0000000000000bad\n"
              "[boot secure]\nany = no\nsecure-boot = yes\nauthority = sha256:7=%s\n"
              "[minivisor m]\npcr = sha256:17=" ONES ", sha256:18=" ONES "\n"
+             "[kernel k]\nprofile = " ONES "\n[runtime]\nlifetime = 1 min\ngenerated-pages = 1k\n"
+             "[timed]\nimage = " ONES "\nrounds = 1M\nlimit = 40 ms\n"
              "[verifier-boot v]\npcr = sha256:10=" ONES "\n"
              "[verifier v]\naddress = 198.51.100.10:7470\nhost = v.example\nkey = %s\n"
              "key-id = 1, 2 from 2030-01-31T12:00:00Z\n"

@@ -1,0 +1,285 @@
+"""From a survey under MiniVisor to the filter's class, under emulation."""
+
+import hashlib
+import json
+import struct
+from contextlib import contextmanager
+
+import pytest
+
+from lab.disc import IMAGE, KERNEL, MODULES, RUNTIME_IMAGE
+from lab.endhost import trust
+from lab.guest import address_of, peek, poke
+from lab.network import SERVER
+from lab.processes import BIN, run, wait_until
+from lab.site import NAME, Site
+from lab.web import url
+from minivisor.intruder import LAB, STATUSES, Intruder, boot_with, number
+
+SURVEY_MODULE, CONSENT, SURVEY = 3, 7, 8
+NO_CONSENT = 0x100
+LIFETIME = 600
+
+
+@pytest.fixture(scope="module")
+def host(tmp_path_factory):
+    """Its profile has the modules that it boots with, and fuse, but not dummy."""
+    folder = tmp_path_factory.mktemp("profile")
+    (folder / "modules").mkdir()
+    for name in (*MODULES, "fuse"):
+        run("cp", next(KERNEL.rglob(f"{name}.ko")), folder / "modules")
+    section = run(BIN / "assayer", "profile", "--image", KERNEL / "vmlinuz", "--modules",
+                  folder / "modules", "--output", folder / "lab.profile")
+    site = Site(rate=20_000_000)
+    host = None
+    try:
+        trust(site)
+        trust(site, RUNTIME_IMAGE)
+        site.edit_policy("[class modest]", f"{section}\n[runtime]\nlifetime = {LIFETIME} s\n"
+                         "[class sound]\nkernel = intact\n[class modest]")
+        site.configure("verifier", "audit", "audit.log")
+        site.configure("verifier", "timed-image", str(RUNTIME_IMAGE))
+        site.configure("verifier", "metrics", "127.0.0.1:9471")
+        for name in ("filter", "ca", "verifier"):
+            site.start(name)
+        site.strip("install")
+        host = Intruder(site, [LAB / "forger", folder / "lab.profile"])
+        yield host
+    finally:
+        if host:
+            host.cut_power()
+        site.close()
+
+
+def decisions(host):
+    return [json.loads(line) for line in (host.site.folder / "audit.log").read_text().splitlines()]
+
+
+@contextmanager
+def agent(host, tier="best", program="assayer-agent", shows_kernel=True):
+    host.start_agent(tier, program, shows_kernel)
+    try:
+        yield
+    finally:
+        host.stop_agent()
+
+
+def attested(host, **options):
+    """What the agent says of its first token, and what the verifier says."""
+    with agent(host, **options):
+        return host.agent(), decisions(host)[-1]
+
+
+def class_at_filter(host):
+    """Of the packets of one request."""
+    host.site.wait_for_filter()
+    before = host.site.zone()["queues"]
+    host.run(f"curl --silent '{url(SERVER[0], '')}'")
+    after = host.site.zone()["queues"]
+    return {name for name in ("sound", "modest") if after[name] != before[name]}
+
+
+@contextmanager
+def changed(host, symbol, module=""):
+    address = address_of(host, symbol, module) + 5  # past the place for ftrace
+    before = peek(host, address, 1)
+    poke(host, address, bytes([before[0] ^ 1]))
+    try:
+        yield
+    finally:
+        poke(host, address, before)
+
+
+@contextmanager
+def policy_with(host, old, new):
+    def edit(old, new):
+        host.site.edit_policy(old, new)
+        run(BIN / "assayer", "reload", "--socket", host.site.folder / "verifier.sock")
+        host.write("policy.conf", (host.site.folder / "policy.conf").read_bytes())
+
+    edit(old, new)
+    try:
+        yield
+    finally:
+        edit(new, old)
+
+
+def call(host, operation, request):
+    status = int(host.tool("call", number(operation, SURVEY_MODULE), request.hex()).split()[0])
+    return "NO_CONSENT" if status == NO_CONSENT else STATUSES[status]
+
+
+def survey_with(host, secret, rounds=0):
+    """With no profile at its address."""
+    return call(host, SURVEY, secret + bytes(32) + struct.pack(">QI", 0, rounds))
+
+
+@pytest.fixture(scope="class")
+def launched(host):
+    host.boot(boot_with(image=RUNTIME_IMAGE, cpus=2))
+    host.run("insmod /spare/fuse.ko")
+    return host
+
+
+class TestAfterAMeasuredLaunch:
+    def test_nothing_is_shown_until_the_user_opts_in(self, launched):
+        with agent(launched, shows_kernel=False):
+            status = launched.wait_for_token()
+            assert class_at_filter(launched) == {"modest"}
+        assert "show-kernel = yes" in status["kernel"] and "survey" not in status
+        assert status["token-seconds-left"] > LIFETIME
+        assert "kernel" not in decisions(launched)[-1]
+
+    def test_an_intact_kernel_earns_a_short_token_and_its_class(self, launched):
+        with agent(launched):
+            status = launched.wait_for_token()
+            assert status["kernel"] == "intact"
+            assert class_at_filter(launched) == {"sound"}
+        assert (status["tier"], status["class"]) == ("minivisor", "sound")
+        assert status["survey"]["cpus"] == 2
+        decision = decisions(launched)[-1]
+        assert decision["kernel"] == "intact"
+        assert LIFETIME // 4 <= decision["expiry"] - decision["ms"] // 1000 <= LIFETIME
+        assert launched.site.status("verifier")["sites"][NAME]["surveys"]["intact"] >= 1
+        metrics = launched.site.network.verifier.run("curl", "-s", "127.0.0.1:9471/metrics")
+        assert f'assayer_surveys_total{{site="{NAME}",outcome="intact"}}' in metrics
+        assert launched.pcr(23) == 64 * "0"
+
+    def test_a_renewal_finds_a_change_and_names_the_part(self, launched):
+        def says(words):
+            return lambda: launched.agent().get("kernel") == words
+
+        with policy_with(launched, f"lifetime = {LIFETIME} s", "lifetime = 8 s"), agent(launched):
+            wait_until(says("intact"), "a first survey")
+            with changed(launched, "__x64_sys_acct"):
+                wait_until(says("not intact: the text of kernel has changed"), "a renewal", 90)
+                decision = decisions(launched)[-1]
+        assert (decision["decision"], decision["kernel"]) == ("issued", "doubted")
+        assert decision["reason"] == "the text of kernel has changed"
+
+    def test_a_changed_module_costs_the_class_and_no_agent_can_hide_it(self, launched):
+        with changed(launched, "fuse_getattr", "fuse"):
+            with agent(launched):
+                assert "the text of fuse has changed" in launched.wait_for_token()["kernel"]
+                assert class_at_filter(launched) == {"modest"}
+            status, decision = attested(launched, program="forger")
+        assert "or the report in the request is not the one" in status["problem"]
+        assert decision["decision"] == "refused"
+
+    @pytest.mark.long
+    def test_an_unprofiled_module_is_named(self, launched):
+        launched.run("insmod /spare/dummy.ko")
+        assert attested(launched)[1]["reason"] == "dummy is not in the profile"
+        launched.run("rmmod dummy")
+        assert attested(launched)[1]["kernel"] == "intact"
+
+    def test_a_survey_takes_a_pass_that_the_tpm_has_seen(self, launched):
+        secret, other = 32 * b"s", 32 * b"o"
+        event = hashlib.sha256(b"assayer consent 1\0" + secret).hexdigest()
+        password = "00000009400000090000000000"
+        assert call(launched, CONSENT, secret) == "NO_CONSENT"
+        assert survey_with(launched, secret) == survey_with(launched, bytes(32)) == "NO_CONSENT"
+
+        assert launched.tpm(f"8002000000410000018200000017{password}00000001000b{event}")[0] == 0
+        assert call(launched, CONSENT, other) == "NO_CONSENT"
+        assert call(launched, CONSENT, secret) == "OK"
+        assert survey_with(launched, other) == "NO_CONSENT"
+        assert survey_with(launched, secret) == "MALFORMED"
+        assert survey_with(launched, other, rounds=20_000_001) == "MALFORMED"
+        assert call(launched, SURVEY, secret) == "MALFORMED"
+        assert {call(launched, operation, secret) for operation in range(7)} == {"UNKNOWN"}
+
+    def test_with_no_profile_there_is_an_ordinary_token_and_a_reason(self, launched):
+        launched.run("mv /etc/assayer/profiles/lab.profile /")
+        status, decision = attested(launched)
+        launched.run("mv /lab.profile /etc/assayer/profiles")
+        assert "not shown: /etc/assayer/profiles has no profile of Linux" in status["kernel"]
+        assert status["renewal-in-seconds"] < LIFETIME < status["token-seconds-left"]
+        assert "kernel" not in decision
+
+    def test_a_cpu_that_linux_has_let_go_of_is_held_too(self, launched):
+        launched.run("echo 0 > /sys/devices/system/cpu/cpu1/online")
+        status, _ = attested(launched)
+        assert (status["kernel"], status["survey"]["cpus"]) == ("intact", 2)
+        launched.on_second_cpu("90")  # it now has page tables of its own, and code in them
+        assert "executable memory that belongs to no part" in attested(launched)[1]["reason"]
+
+
+@pytest.fixture(scope="class")
+def unmeasured(host):
+    host.boot(boot_with(image=RUNTIME_IMAGE, late_launch=False))
+    return host
+
+
+def timed(host, limit="", image=RUNTIME_IMAGE):
+    section = run(BIN / "assayer", "calibrate", image)
+    return policy_with(host, "[ca]", f"{section}{limit and 'limit = '}{limit}\n[ca]")
+
+
+class TestWithNoMeasuredLaunch:
+    def test_nothing_is_timed_unless_the_policy_says_so(self, unmeasured):
+        status, decision = attested(unmeasured)
+        assert "the site's policy has no [timed]" in status["kernel"] and "kernel" not in decision
+        assert survey_with(unmeasured, bytes(32)) == "UNPROTECTED"
+        assert unmeasured.call(1, bytes(230))[0] == "UNPROTECTED"
+
+    def test_a_checksum_in_time_earns_the_flag_but_not_the_tier(self, unmeasured):
+        with timed(unmeasured, "10 s"), agent(unmeasured):
+            status = unmeasured.wait_for_token()
+            assert (status["kernel"], status["tier"]) == ("intact", "process")
+            assert class_at_filter(unmeasured) == {"sound"}
+        assert decisions(unmeasured)[-1]["timed-ms"] >= status["survey"]["pause-ms"] // 2 > 0
+
+    def test_a_late_one_earns_nothing(self, unmeasured):
+        with timed(unmeasured, "1 ms"):
+            status, decision = attested(unmeasured)
+        assert status["kernel"].startswith("doubted") and status["class"] == "modest"
+        assert decision["reason"].endswith("and the limit is 1")
+
+    @pytest.mark.long
+    def test_the_checksum_covers_the_report(self, unmeasured):
+        with timed(unmeasured, "10 s"), changed(unmeasured, "__x64_sys_acct"):
+            assert "self-checksum is not that" in attested(unmeasured, program="forger")[1]["reason"]
+
+    @pytest.mark.long
+    def test_calibration_sets_a_limit_that_the_machine_then_keeps(self, unmeasured):
+        def times():
+            return sum("no limit yet" in one["reason"] for one in decisions(unmeasured))
+
+        with policy_with(unmeasured, f"lifetime = {LIFETIME} s", "lifetime = 8 s"):
+            with timed(unmeasured), agent(unmeasured):
+                wait_until(lambda: times() >= 10, "ten surveys", 300)
+                status = unmeasured.wait_for_token()
+            assert status["kernel"].startswith("doubted")
+            section = run(BIN / "assayer", "calibrate", RUNTIME_IMAGE, "--sender", status["sender"],
+                          "--audit", unmeasured.site.folder / "audit.log")
+            with policy_with(unmeasured, "[ca]", section + "[ca]"), agent(unmeasured):
+                wait_until(lambda: unmeasured.agent().get("kernel") == "intact", "a pass", 120)
+
+
+@pytest.mark.long
+def test_changed_measuring_code_fails_the_checksum(host, tmp_path):
+    image = bytearray(RUNTIME_IMAGE.read_bytes())
+    image[image.index(b"too many bridges")] ^= 1
+    (tmp_path / "changed").write_bytes(image)
+    host.boot(boot_with(image=tmp_path / "changed", late_launch=False))
+    with timed(host, "10 s"):
+        assert "self-checksum is not that of the image" in attested(host)[1]["reason"]
+
+
+@pytest.mark.long
+def test_the_plain_image_has_no_survey_and_says_so(host):
+    host.boot(boot_with(image=IMAGE))
+    status, _ = attested(host)
+    assert status["tier"] == "minivisor" and "has no survey module" in status["kernel"]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("options", [{"cpus": 4, "uefi": True}, {"cpu": "max"},
+                                     {"megabytes": 4608, "cpus": 3}],
+                         ids=["uefi", "five-levels", "large"])
+def test_the_one_profile_holds_on_other_machines(host, options):
+    boot = boot_with(image=RUNTIME_IMAGE, **options)
+    host.boot(boot)
+    status, _ = attested(host)
+    assert (status["kernel"], status["survey"]["cpus"]) == ("intact", boot.cpus)
