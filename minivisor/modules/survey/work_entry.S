@@ -1,6 +1,5 @@
 /* Where many CPUs enter the module at once. Each takes a stack of its own. */
-#include "minivisor/layout.h"
-
+#define WORK_STACKS     24 /* MiniVisor has no room for more. Further CPUs only wait */
 #define WORK_STACK_SIZE 0xa000
 
     .text
@@ -8,7 +7,7 @@
 work_entry:
     mov $1, %eax
     lock xadd %eax, stacks_taken
-    cmp $MAX_CPUS, %eax
+    cmp $WORK_STACKS, %eax
     jae 1f
     imul $WORK_STACK_SIZE, %eax
     lea stacks + WORK_STACK_SIZE(%rax), %rsp
@@ -18,4 +17,4 @@ work_entry:
     .bss
     .balign 64
 stacks:
-    .skip MAX_CPUS * WORK_STACK_SIZE
+    .skip WORK_STACKS * WORK_STACK_SIZE
