@@ -54,7 +54,7 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(filter tests/unit/tes
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(PROGRAMS) $(LAB_TOOLS) $(BUILD)/minivisor/lines $(BUILD)/minivisor/minivisor-runtime.img
+all: $(PROGRAMS) $(LAB_TOOLS) $(BUILD)/minivisor/lines
 	@:
 
 include minivisor/build.mk system/install.mk

@@ -72,10 +72,12 @@ $(MV)/minivisor-boot: $(call objects_for,boot,$(BOOT_SOURCES)) $(MV)/lds/minivis
 # Lines with code on them, in all that is measured: the sources, and every header that they use.
 lines_in = cat $(1) | $(MV_CC) -w -fpreprocessed -dD -E -P -x c - | grep -c '[^[:space:]]'
 with_headers = $$($(MV_CC) $(MV_FLAGS) -MM $(1) | tr ' ' '\n' | grep '/' | sort -u)
-$(MV)/lines: $(MINIVISOR)
-	@hypervisor="$(HYPERVISOR_SOURCES) minivisor/manifest.S"; \
-	all="$$hypervisor $(MODULE_SOURCES) $(TRAFFIC_SOURCES) $(MAIL_SOURCES)"; \
-	echo "MiniVisor is $$($(call lines_in,$(call with_headers,$$all))) lines without BearSSL," \
-	    "$$($(call lines_in,$(call with_headers,$$hypervisor))) of them in ring 0" | tee $@
+report = echo "$(1) is $$($(call lines_in,$(call with_headers,$(2) $(3)))) lines without BearSSL," \
+    "$$($(call lines_in,$(call with_headers,$(2)))) of them in ring 0"
+RING3_SOURCES := $(MODULE_SOURCES) $(TRAFFIC_SOURCES) $(MAIL_SOURCES)
+$(MV)/lines: $(MINIVISOR) $(RUNTIME_IMAGE)
+	@{ $(call report,MiniVisor,$(HYPERVISOR_SOURCES) minivisor/manifest.S,$(RING3_SOURCES)); \
+	   $(call report,With surveys it,$(HYPERVISOR_SOURCES) $(SURVEYOR_SOURCES),\
+	          $(RING3_SOURCES) $(SURVEY_SOURCES)); } | tee $@
 
 -include $(shell find $(MV) -name '*.d' 2>/dev/null)

@@ -15,7 +15,7 @@ $(error PREFIX must begin with a / and have no space)
 endif
 
 DAEMONS := agent filter verifier ca relay milter receiver
-PARTS   := command $(DAEMONS) strip minivisor
+PARTS   := command $(DAEMONS) strip minivisor runtime
 RELEASE := $(shell sed -n 's/^\#define AS_RELEASE "\(.*\)"/\1/p' include/assayer/limits.h)
 SHARE   := $(PREFIX)/share
 # Those of `assayer`'s own, and not the programs that it starts.
@@ -45,7 +45,9 @@ relay_files     := $(call daemon,relay) $(call program,assayer-sendmail,8)
 milter_files    := $(call daemon,milter) $(call into,$(SHARE)/assayer/rspamd,system/rspamd/assayer.lua)
 receiver_files  := $(call daemon,receiver)
 strip_files     := $(call program,assayer-strip,1) $(call unit,assayer-strip@)
-minivisor_files := $(call into,$(BOOTDIR),$(MINIVISOR)) system/grub-entries:$(GRUBDIR)/25_minivisor
+runtime_files   := $(call program,assayer-profile,1) $(call program,assayer-inspect,1)
+minivisor_files := $(call into,$(BOOTDIR),$(MINIVISOR) $(RUNTIME_IMAGE)) \
+                   system/grub-entries:$(GRUBDIR)/25_minivisor
 
 sources_of = $(foreach pair,$(1),$(firstword $(subst :, ,$(pair))))
 target_of  = "$(DESTDIR)$(lastword $(subst :, ,$(1)))"

@@ -96,6 +96,20 @@ def test_join_by_name_then_status_then_leave(served, own_etc):
     assert status["sender"] in typed(served, "join", "verifier1.shop.example")
 
 
+def test_the_kernel_is_shown_only_where_and_while_the_user_says_so(served):
+    hint, attempt = "if you join with --show-kernel", "not shown: MiniVisor is not running"
+    other = another_site(served, "other", "192.0.2.0/24", 7480)
+    served.edit_policy("[ca]", f"[kernel k]\nprofile = {64 * '1'}\n[ca]")
+    served.start("verifier")
+    assert hint in typed(served, "join", VERIFIER)
+    assert attempt in typed(served, "join", VERIFIER, "--show-kernel")
+    assert attempt in typed(served, "join", VERIFIER)
+    assert "kernel" not in typed(served, "join", f"{VERIFIER}:7480", "--owner", other / "owner.pub")
+    served.start("agent")
+    wait_until(lambda: attempt in sites(served)["lab"].get("kernel", ""), "the choice to last")
+    assert hint in typed(served, "join", VERIFIER, "--hide-kernel")
+
+
 def test_a_verifier_that_is_not_the_owners_is_refused(served, own_etc):
     impostor = another_site(served, "impostor", "192.0.2.0/24", 7480)
     zone, owner = records(served.folder), fingerprint(served.folder)
@@ -281,6 +295,7 @@ def test_an_agent_that_runs_as_another_user(served):
     (("join", "x.example:0"), "neither a name"), (("join", "x\nsource = y"), "neither a name"),
     (("join", "x.example", "--name", ".."), "begin with '.'"),
     (("join", "x.example", "--owner", "12ab"), "no file, and no fingerprint"),
+    (("join", "x.example", "--show-kernel", "--hide-kernel"), "not both"),
     (("join", "x.example"), "start the agent"), (("status",), "start the agent"),
 ])
 def test_bad_arguments(assayer, words, cause):

@@ -15,9 +15,10 @@ pytestmark = pytest.mark.long
 DAEMONS = ("filter", "ca", "verifier", "agent")
 # A library, and the only parts that may bring it.
 HEAVY = {"librte-eal23": {"filter"}, "libpq5": {"ca"},
-         "libbpf1": {"agent", "strip", "receiver"},
+         "libbpf1": {"agent", "strip", "receiver", "runtime"},
          "libtss2-tctildr0": {"agent", "verifier"}, "libmilter1.0.1": {"milter"},
-         "libcurl4": {"relay"}, "assayer": {*DAEMONS, "relay", "milter", "receiver"}}
+         "libcurl4": {"relay"}, "libzydis4.0": {"runtime"}, "libarchive13": {"runtime"},
+         "assayer": {*DAEMONS, "relay", "milter", "receiver", "runtime"}}
 
 
 def keeps_the_site_up(site, roots):
@@ -47,7 +48,7 @@ def keeps_the_site_up(site, roots):
 def test_each_package_alone_does_its_part(site, debian, tmp_path):
     with ExitStack() as stack:
         roots = {part: stack.enter_context(clean_root(debian, tmp_path / part))
-                 for part in (*DAEMONS, "strip", "minivisor", "relay", "milter", "receiver")}
+                 for part in (*DAEMONS, "strip", "minivisor", *HEAVY["assayer"] - set(DAEMONS))}
         for part, root in roots.items():
             root.run(f"apt-get install ./assayer-{part}_*.deb "
                      + ("./assayer_*.deb" if part in HEAVY["assayer"] else "")

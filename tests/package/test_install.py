@@ -45,7 +45,7 @@ def test_a_second_install_keeps_the_configs_and_uninstall_leaves_only_them(tmp_p
 def test_everything_has_help_with_an_example_a_version_and_a_manual_page(staged):
     release = re.match(r"assayer \((.*?)\)", (ROOT / "debian/changelog").read_text())[1]
     programs = [[path] for path in sorted((staged / "bin").iterdir())]
-    assert len(programs) == 12 and len(commands()) > 20
+    assert len(programs) == 14 and len(commands()) > 20
     for words in programs + [[staged / "bin/assayer", name] for name in commands()]:
         name = "-".join((words[0].name, *words[1:]))
         assert run(*words, "--version") == f"assayer {release}\n"

@@ -189,16 +189,18 @@ def test_a_receiver_grants_and_follows_its_stripper(site, debian, tmp_path):
         shutil.rmtree(tmp_path)
 
 
-def test_an_endhost_joins_is_upgraded_and_boots_minivisor(site, debian, tmp_path):
+def test_an_endhost_joins_is_upgraded_boots_minivisor_and_shows_its_kernel(site, debian, tmp_path):
     with clean_root(debian, tmp_path / "root") as root:
-        make_newer(root, "assayer", "assayer-agent")
+        make_newer(root, "assayer", "assayer-agent", "assayer-runtime")
         root.write("etc/resolv.conf", "nameserver 203.0.113.2\n")
+        root.run("apt-get download $(apt-cache depends linux-image-cloud-amd64 | "
+                 "awk '/Depends:/ { print $2; exit }')")
         disk = Disk(root, tmp_path, "grub-pc-bin, grub2-common, "
-                    + dependencies("assayer", "assayer-agent"))
+                    + dependencies("assayer", "assayer-agent", "assayer-runtime"))
         shutil.copytree(root.path / "home", site.scratch, dirs_exist_ok=True)
     site.edit_policy("[site]", "[site]\nlab = yes")
     run("env", "-C", site.scratch, f"PATH={ASSAYER.parent}:{os.environ['PATH']}", "bash", "-ec",
-        how_to("minivisor", "Setting it up"))
+        how_to("minivisor", "Setting it up") + how_to("runtime", "Setting it up"))
     site.daemons["dns"] = serve_zone(site.network.nat, site.scratch / "dns.log", run(
         ASSAYER, "records", "example.com", "--policy", site.folder / "policy.conf"))
     for name in ("filter", "ca", "verifier"):
@@ -237,6 +239,12 @@ def test_an_endhost_joins_is_upgraded_and_boots_minivisor(site, debian, tmp_path
         machine.run(" && ".join(NETWORK))
         assert annotates() == (sender, "minivisor")
         machine.run("systemctl stop assayer-agent; test -s /var/lib/assayer/minivisor.sealed")
+
+        type_in(machine, how_to("runtime", "Setting it up", 1).replace("./", "./newer/"))
+        reboot(machine, LAPTOP)
+        machine.run(" && ".join(NETWORK))
+        assert "Its kernel is intact" in type_in(machine, how_to("runtime", "Setting it up", 2))
+        assert annotates() == (sender, "minivisor")
     finally:
         machine.cut_power()
         shutil.rmtree(tmp_path)
