@@ -62,7 +62,7 @@ size_t survey_read_chunk(struct survey *survey, struct view *view, struct loaded
                               recipe + recipe_size,
                               size};
     if (!view_read_protected(view, patient.address, patient.bytes, size)) {
-        loaded->is_exposed = true;
+        loaded->exposed_at = patient.address;
         return 0;
     }
     normalise(&patient, recipe, recipe_size);
@@ -115,8 +115,8 @@ static void compare(struct survey *survey, const struct loaded *loaded)
 {
     static const enum as_finding changed[] = {AS_FOUND_CHANGED_TEXT, AS_FOUND_CHANGED_DATA};
     const struct as_unit *unit = &survey->directory.units[loaded->unit];
-    if (loaded->is_exposed) {
-        survey_note(survey, AS_FOUND_EXPOSED, unit->name, (struct range){0});
+    if (loaded->exposed_at) {
+        survey_note(survey, AS_FOUND_EXPOSED, unit->name, (struct range){loaded->exposed_at, 0});
         return;
     }
     struct hash_pair *leaves = survey->leaves + loaded->first_leaf;

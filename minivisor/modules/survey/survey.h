@@ -66,7 +66,7 @@ struct survey {
     struct loaded {
         uint32_t unit, first_leaf;
         uint64_t init_base;
-        _Atomic bool is_exposed;
+        _Atomic uint64_t exposed_at; /* a chunk that is writable or missing, or 0 */
     } loaded[MAX_LOADED];
     struct range generated[MAX_GENERATED];
     struct paging roots[MAX_SUBJECT_CPUS + 1]; /* no two alike, and the kernel's first */
