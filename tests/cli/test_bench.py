@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from lab.processes import BIN, run
 
 
@@ -45,3 +47,13 @@ def test_each_kind_of_capability_packet_is_timed_and_accepted(assayer):
                               "accepted", "queues"]
         assert line["accepted"] == line["offered"] > 0
     assert [line["case"] for line in lines if line["queues"]] == ["request-flooded"]
+
+
+def test_the_tree_hash_and_a_pause_are_timed_beside_openssl():
+    """It fails unless each survey finds its made-up kernel intact."""
+    lines = list(map(json.loads, run(BIN / "assayer", "bench", "runtime", "--json").split()))
+    assert [(line["case"], line["bytes"] // 10**6) for line in lines] == [
+        ("hash-one-thread", 16), ("hash", 16), ("hash-without-avx", 16),
+        ("pause", 30), ("pause-fetched", 30), ("pause-without-avx", 30)]
+    for line in lines:
+        assert line["ratio"] == pytest.approx(line["openssl_ms"] / line["ms"], abs=0.05)
