@@ -2,20 +2,22 @@
 
 import itertools
 import json
+import os
 import re
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from .disc import NoDisc
+from .disc import SPARE_MODULES, NoDisc
 from .machine import PATIENCE_SECONDS, Boot, Machine
 from .network import Host
-from .processes import LabError
+from .processes import LabError, wait_until
 from .tpm import Maker
 
 PLAIN = Boot(tpm=False, iommu=False, megabytes=320)
+WRITABLE, LARGE, NO_RUN, FRAME = 1 << 1, 1 << 7, 1 << 63, (1 << 52) - (1 << 12)
 _numbers = itertools.count()
 
 
@@ -27,13 +29,22 @@ def plain_machine(folder: Path) -> Machine:
                    medium=NoDisc(folder))
 
 
+def wait_for_modules(machine: Machine) -> None:
+    """A module's init code is freed some time after insmod has returned."""
+    areas = "grep -cE 'load_module|layout_and_allocate|move_module' /proc/vmallocinfo"
+    wait_until(lambda: len(set(machine.run(f"{areas}; wc -l < /proc/modules").split())) == 1,
+               "the modules to settle")
+
+
 @contextmanager
-def booted(folder: Path, boot: Boot = PLAIN) -> Iterator[Machine]:
-    """A plain machine, with the spare modules loaded."""
+def booted(folder: Path, boot: Boot = PLAIN,
+           modules: Iterable[str] = SPARE_MODULES) -> Iterator[Machine]:
+    """A plain machine, with these spare modules loaded."""
     machine = plain_machine(folder)
     try:
         machine.boot(boot)
-        machine.run("for module in /spare/*; do insmod $module || exit; done")
+        machine.run(f"for name in {' '.join(modules)}; do insmod /spare/$name.ko || exit; done")
+        wait_for_modules(machine)
         yield machine
     finally:
         machine.cut_power()
@@ -64,6 +75,14 @@ def address_of(machine: Machine, symbol: str, module: str = "") -> int:
     return int(machine.run(f"grep -m1 ' {symbol}{ending}$' /proc/kallsyms").split()[0], 16)
 
 
+def addresses_of(machine: Machine, *symbols: str) -> dict[str, int]:
+    """In one slow pass for all. A module's symbol is found as "module:symbol"."""
+    patterns = " ".join(f"-e {symbol}" for symbol in symbols)
+    lines = map(str.split, machine.run(f"grep -F {patterns} /proc/kallsyms").splitlines())
+    return {"".join(f"{one[1:-1]}:" for one in module) + name: int(address, 16)
+            for address, _, name, *module in lines}
+
+
 def physical(machine: Machine, address: int) -> int:
     """By the first CPU's page tables. Under MiniVisor those are not always the kernel's."""
     for _ in range(100):
@@ -84,3 +103,40 @@ def poke(machine: Machine, address: int, contents: bytes) -> None:
     with machine.ram.open("r+b") as ram:
         ram.seek(physical(machine, address))
         ram.write(contents)
+
+
+def peek_word(machine: Machine, address: int) -> int:
+    return int.from_bytes(peek(machine, address, 8), "little")
+
+
+def start_of(machine: Machine, module: str) -> int:
+    return int(machine.run(f"grep '^{module} ' /proc/modules").split()[5], 16)
+
+
+def entry_for(machine: Machine, top: int, address: int) -> int:
+    """The physical address of the last entry that maps an address, under a table of level 4."""
+    table = physical(machine, top)
+    with machine.ram.open("rb") as ram:
+        for shift in 39, 30, 21, 12:
+            place = ram.seek(table + (address >> shift) % 512 * 8)
+            entry = int.from_bytes(ram.read(8), "little")
+            if entry & LARGE:
+                break
+            table = entry & FRAME
+    return place
+
+
+@contextmanager
+def flipped(machine: Machine, place: int, bits: int) -> Iterator[None]:
+    """Inverts these bits at a physical address, and afterwards once more."""
+    def flip() -> None:
+        size = (bits.bit_length() + 7) // 8
+        with machine.ram.open("r+b") as ram:
+            old = int.from_bytes(os.pread(ram.fileno(), size, place), "little")
+            os.pwrite(ram.fileno(), (old ^ bits).to_bytes(size, "little"), place)
+
+    flip()
+    try:
+        yield
+    finally:
+        flip()
