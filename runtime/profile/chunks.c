@@ -217,7 +217,7 @@ struct place_text chunks_name_place(const struct unit *unit, uint32_t at)
 {
     const struct symbol *symbol = symbols_below(&unit->symbols, (struct place){unit->base, at});
     struct place_text result;
-    snprintf(result.text, sizeof result.text, "%.128s+%#" PRIx64,
+    snprintf(result.text, sizeof result.text, "%.128s+0x%" PRIx64,
              symbol ? symbol->name : unit->name,
              at - (uint64_t)(symbol ? symbol->place.offset : 0));
     return result;
