@@ -158,6 +158,14 @@ def test_every_field_of_the_worked_trailers(dissect):
         assert int(packet["age"]) == NOW_MS + 7 - vector["time_ms"]
 
 
+def test_the_flag_of_an_intact_kernel(dissect, check):
+    capture = pcap([put(UDP4, len(UDP4) - 41, bytes([tier])) for tier in (2, 6)])
+    assert [(packet["tier"], packet["intact"]) for packet in dissect(capture, "tier", "intact")] \
+        == [("2", "0"), ("2", "1")]
+    assert [(line["tier"], line.get("kernel")) for line in check(capture)] \
+        == [("minivisor", None), ("minivisor", "intact")]
+
+
 def test_a_digest_stands_for_the_largest_count_that_has_it(dissect):
     packets = dissect(pcap([put(UDP4, len(UDP4) - 20, bytes([code] * 3)) for code in range(256)]),
                       *FIGURES)

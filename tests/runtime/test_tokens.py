@@ -14,7 +14,7 @@ from lab.network import SERVER
 from lab.processes import BIN, run, wait_until
 from lab.site import NAME, Site
 from lab.web import url
-from minivisor.intruder import LAB, STATUSES, Intruder, boot_with, number
+from minivisor.intruder import APIC, LAB, STATUSES, Intruder, boot_with, number
 
 SURVEY_MODULE, CONSENT, SURVEY = 3, 7, 8
 NO_CONSENT = 0x100
@@ -109,9 +109,17 @@ def call(host, operation, request):
     return "NO_CONSENT" if status == NO_CONSENT else STATUSES[status]
 
 
-def survey_with(host, secret, rounds=0):
-    """With no profile at its address."""
-    return call(host, SURVEY, secret + bytes(32) + struct.pack(">QI", 0, rounds))
+def survey_with(host, secret, rounds=0, profile=0):
+    return call(host, SURVEY, secret + bytes(32) + struct.pack(">QI", profile, rounds))
+
+
+def in_kernel_memory(host):
+    """The address there of a profile's directory, which is of some other kernel."""
+    host.run("dd if=/etc/assayer/profiles/lab.profile bs=4096 count=1 | "
+             "sed s/Linux/Lunix/ > /other.profile")
+    start = host.read("/other.profile")[:64]
+    base = int.from_bytes(peek(host, address_of(host, "page_offset_base"), 8), "little")
+    return base + next(place for place in host.places_of(start) if place % 4096 == 0)
 
 
 @pytest.fixture(scope="class")
@@ -185,6 +193,7 @@ class TestAfterAMeasuredLaunch:
         assert call(launched, CONSENT, secret) == "OK"
         assert survey_with(launched, other) == "NO_CONSENT"
         assert survey_with(launched, secret) == "MALFORMED"
+        assert survey_with(launched, secret, profile=in_kernel_memory(launched)) == "MALFORMED"
         assert survey_with(launched, other, rounds=20_000_001) == "MALFORMED"
         assert call(launched, SURVEY, secret) == "MALFORMED"
         assert {call(launched, operation, secret) for operation in range(7)} == {"UNKNOWN"}
@@ -203,6 +212,15 @@ class TestAfterAMeasuredLaunch:
         assert (status["kernel"], status["survey"]["cpus"]) == ("intact", 2)
         launched.on_second_cpu("90")  # it now has page tables of its own, and code in them
         assert "executable memory that belongs to no part" in attested(launched)[1]["reason"]
+
+    @pytest.mark.long
+    def test_a_cpu_that_will_not_leave_the_guest_prevents_the_survey(self, launched):
+        launched.run("echo 0 > /sys/devices/system/cpu/cpu1/online")
+        map_apic, switch_it_on, spin = "b9830000c048890c2518b00200", "b9ff0100008908", "ebfe"
+        launched.start_second_cpu(map_apic + switch_it_on + spin, APIC + 0xF0)
+        launched.answer()
+        status, decision = attested(launched)
+        assert "cannot hold every CPU" in status["kernel"] and "kernel" not in decision
 
 
 @pytest.fixture(scope="class")
