@@ -228,6 +228,18 @@ TEST(what_a_view_remembers_never_misleads_it)
     }
 }
 
+TEST(small_reads_are_right_wherever_they_fall)
+{
+    const uint8_t *text = mockup_at(mockup, MOCKUP_KERNEL);
+    struct view view = fresh_view();
+    for (int round = 0; round < 20000; round++) {
+        uint8_t bytes[16];
+        size_t at = chance(2 * PAGE), size = chance(sizeof bytes);
+        assert_true(view_read(&view, MOCKUP_KERNEL + at, bytes, size));
+        assert_memory_equal(bytes, text + at, size);
+    }
+}
+
 /* Surveys */
 
 static uint32_t count_findings(void)
@@ -422,6 +434,7 @@ RUN_TESTS(CASE(the_portable_hasher_agrees_with_openssl),
           FRESH(a_view_finds_pages_of_each_size), FRESH(any_level_can_take_a_right_away),
           FRESH(a_read_follows_scattered_pages_and_stops_at_a_hole),
           FRESH(what_a_view_remembers_never_misleads_it),
+          FRESH(small_reads_are_right_wherever_they_fall),
           FRESH(the_four_steps_alone_give_the_same_answer),
           FRESH(any_changed_bit_is_laid_to_its_part), FRESH(writable_or_missing_data_is_exposed),
           FRESH(executable_pages_of_no_part_are_strays_and_neighbours_are_one),

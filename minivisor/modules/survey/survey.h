@@ -78,7 +78,7 @@ struct survey {
 /* False if it cannot be read, or is no profile. */
 bool survey_load(struct survey *survey);
 void survey_plan(struct survey *survey);
-/* Takes about 30 KiB of stack. */
+/* Takes about 33 KiB of stack. */
 void survey_work(struct survey *survey);
 /* Leaves `findings` sorted. False if part of the profile could not be read. */
 bool survey_conclude(struct survey *survey, struct as_report *report);

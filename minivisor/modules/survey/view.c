@@ -11,19 +11,24 @@ struct mapping mapping_under(struct mapping above, uint64_t entry, unsigned leve
                             above.is_user && entry & PTE_USER};
 }
 
+/* Moves the window over an address, and returns what is there; or NULL. */
+static const uint8_t *look(const struct memory *memory, struct window *window, uint64_t physical)
+{
+    uint64_t start = physical - physical % WINDOW;
+    if (window->end != start + WINDOW)
+        window->end = memory->read(memory, start, window->bytes, WINDOW) ? start + WINDOW : 0;
+    return window->end ? window->bytes + physical % WINDOW : NULL;
+}
+
 /* One that cannot be read is not present. */
 static uint64_t entry_in(struct view *view, uint64_t table, unsigned level, uint64_t address)
 {
-    struct window *window = &view->windows[level - 1];
-    uint64_t index = address >> level_shift(level) & (TABLE_ENTRIES - 1);
-    uint64_t start = table + index / WINDOW_ENTRIES * sizeof window->entries;
-    if (window->end != start + sizeof window->entries) {
-        window->end = 0;
-        if (!view->memory->read(view->memory, start, window->entries, sizeof window->entries))
-            return 0;
-        window->end = start + sizeof window->entries;
-    }
-    return window->entries[index % WINDOW_ENTRIES];
+    uint64_t entry = 0, index = address >> level_shift(level) & (TABLE_ENTRIES - 1);
+    const uint8_t *bytes =
+        look(view->memory, &view->on_tables[level - 1], table + index * sizeof entry);
+    if (bytes)
+        __builtin_memcpy(&entry, bytes, sizeof entry);
+    return entry;
 }
 
 static bool translate(struct view *view, uint64_t address, struct mapping *found)
@@ -54,6 +59,18 @@ const struct mapping *view_find(struct view *view, uint64_t address)
     return translate(view, address, slot) ? slot : NULL;
 }
 
+/* Thousands of sites are judged by the same few pointers. */
+static bool fetch(struct view *view, uint64_t physical, uint8_t *out, size_t size)
+{
+    if (size > sizeof(uint64_t) || physical % WINDOW + size > WINDOW)
+        return view->memory->read(view->memory, physical, out, size);
+    struct window *window = &view->on_words[physical / WINDOW % AS_COUNT(view->on_words)];
+    const uint8_t *bytes = look(view->memory, window, physical);
+    if (bytes)
+        __builtin_memcpy(out, bytes, size);
+    return bytes;
+}
+
 static bool copy(struct view *view, uint64_t address, uint8_t *out, size_t size, bool may_change)
 {
     for (size_t part; size; address += part, out += part, size -= part) {
@@ -62,7 +79,7 @@ static bool copy(struct view *view, uint64_t address, uint8_t *out, size_t size,
             return false;
         uint64_t within = address - mapping->start;
         part = as_min(size, mapping->size - within);
-        if (!view->memory->read(view->memory, mapping->physical + within, out, part))
+        if (!fetch(view, mapping->physical + within, out, part))
             return false;
     }
     return true;

@@ -16,12 +16,12 @@ struct mapping {
 
 enum {
     TABLE_ENTRIES = 512,
-    WINDOW_ENTRIES = 32,
     MAX_LEVELS = 5,
+    WINDOW = 256, /* bytes */
 };
 
-/* For one CPU, since it remembers its last translations, and the entries around those that it last
- * read. From the host, each read is a system call. */
+/* For one CPU, since it remembers its last translations, and what lies around its last small reads.
+ * From the host, each read of the memory is a system call. */
 struct view {
     const struct memory *memory;
     uint64_t root;
@@ -30,8 +30,8 @@ struct view {
     struct mapping recent[4];
     struct window {
         uint64_t end; /* its physical address, so that 0 is none */
-        uint64_t entries[WINDOW_ENTRIES];
-    } windows[MAX_LEVELS];
+        uint8_t bytes[WINDOW];
+    } on_tables[MAX_LEVELS], on_words[7];
 };
 
 AS_INLINE struct view view_of(const struct memory *memory, uint64_t cr3, uint64_t cr4)
