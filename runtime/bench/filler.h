@@ -8,6 +8,7 @@
 
 enum {
     FILLER_MAX_BYTES = 14 << 10, /* the rest of a leaf is for the record and the recipe */
+    FILLER_NULLS = 2 << 10,      /* bytes */
 };
 
 struct filler {
@@ -16,6 +17,7 @@ struct filler {
     uint32_t unit;
     uint64_t unit_base, kernel_base;
     uint32_t start, size; /* of the chunk, in its unit */
+    uint32_t nulls_at;    /* in the kernel: pointers that are NULL */
     uint8_t *bytes;
     uint64_t relocations, sites; /* so far */
 };

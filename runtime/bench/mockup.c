@@ -19,7 +19,7 @@ enum {
 };
 
 /* As much of Linux's struct module as a survey reads. Each has a page after its unit, and so has
- * the kernel, whose one holds the head of the list and the banner. */
+ * the kernel, whose one holds the head of the list, the banner, and the filler's pointers. */
 struct module {
     uint64_t next, state, start, annex;
     char name[AS_UNIT_NAME];
@@ -29,7 +29,7 @@ struct builder {
     struct mockup *mockup;
     struct as_profile_header *header;
     struct as_chunk *chunks;
-    uint32_t chunk_count;
+    uint32_t chunk_count, nulls_at;
     struct dice dice;
 };
 
@@ -110,8 +110,10 @@ static void add_region(struct builder *builder, struct as_region *region, struct
     free(leaves);
 }
 
-static uint32_t whole_pages(uint32_t size, uint32_t page)
+/* A large region has whole large pages to itself. */
+static uint32_t room_for(uint32_t size)
 {
+    uint32_t page = size >= LARGE_PAGE ? LARGE_PAGE : PAGE;
     return (size + page - 1) & -page;
 }
 
@@ -130,8 +132,8 @@ static uint64_t add_unit(struct builder *builder, uint32_t number, uint64_t star
                              kind == AS_REGION_TEXT ? 0 : PTE_NO_RUN);
         add_region(builder, &unit->regions[kind],
                    (struct filler){&builder->dice, kind, number, start, MOCKUP_KERNEL, at,
-                                   sizes[kind], .bytes = bytes});
-        at += whole_pages(sizes[kind], sizes[kind] >= LARGE_PAGE ? LARGE_PAGE : PAGE);
+                                   sizes[kind], builder->nulls_at, .bytes = bytes});
+        at += room_for(sizes[kind]);
     }
     struct module *module = (struct module *)map(builder->mockup, (struct range){start + at, PAGE},
                                                  PTE_WRITABLE | PTE_NO_RUN);
@@ -157,6 +159,8 @@ static void describe(struct as_profile_header *header, uint32_t head_at)
 static void add_units(struct builder *builder, const struct mockup_plan *plan)
 {
     struct mockup *mockup = builder->mockup;
+    builder->nulls_at = room_for(plan->kernel[AS_REGION_TEXT]) +
+                        room_for(plan->kernel[AS_REGION_DATA]) + PAGE - FILLER_NULLS;
     uint64_t head = add_unit(builder, AS_UNIT_KERNEL, MOCKUP_KERNEL, plan->kernel), last = head;
     describe(builder->header, (uint32_t)(head - MOCKUP_KERNEL));
     memcpy(mockup_at(mockup, head + sizeof(struct module)), BANNER, sizeof BANNER);

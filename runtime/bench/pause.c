@@ -24,7 +24,7 @@ enum way {
 static const struct mockup_plan plan = {.kernel = {14 << 20, 8 << 20},
                                         .module = {48 << 10, 32 << 10},
                                         .module_count = 85,
-                                        .data_tables = 200};
+                                        .data_tables = 300};
 
 static void work_without_avx(void *survey)
 {

@@ -1,4 +1,4 @@
-/* Times all that a machine must stand still for: a whole survey of a 30 MB mockup, on two threads.
+/* Times all that a machine must stand still for: a survey of a 30 MB mockup, on two threads.
  */
 #ifndef RUNTIME_BENCH_PAUSE_H
 #define RUNTIME_BENCH_PAUSE_H
