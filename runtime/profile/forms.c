@@ -19,7 +19,7 @@ enum {
     REGISTERS = 16,
     RETPOLINE_SIZE = 32,
     MAX_PATCHES = 32, /* of one site */
-    MAX_DEPTH = 2,    /* of replacements that have alternatives themselves */
+    MAX_DEPTH = 1,    /* a replacement may be patched, but not by an alternative */
 };
 
 struct step {

@@ -79,9 +79,12 @@ static void show(const struct sources *sources, struct survey *survey,
 static int judge(const struct sources *sources, struct survey *survey,
                  const struct as_report *result, const char *path)
 {
-    for (uint32_t i = 0; i < survey->tally.finding_count; i++)
-        show(sources, survey, &survey->findings[i]);
-    if (result->finding != AS_FOUND_NOTHING) {
+    if (result->finding == AS_FOUND_NO_SMEP) { /* the last of the findings, and so the only one */
+        log_warning("that boot would fail a survey: %s",
+                    finding_text(result->finding, result->part).text);
+    } else if (result->finding != AS_FOUND_NOTHING) {
+        for (uint32_t i = 0; i < survey->tally.finding_count; i++)
+            show(sources, survey, &survey->findings[i]);
         log_error("%s does not match the kernel's files, so no profile is written", path);
         return EXIT_REJECTED;
     }

@@ -22,6 +22,7 @@ from lab.processes import BIN, ROOT
 IMAGE, MODULES = KERNEL / "vmlinuz", KERNEL / "modules"
 SANITIZED = ROOT / "build/sanitized/bin"
 PAGE = 4096
+ALWAYS = 3 * 32 + 21  # the feature that every CPU has
 CALL, JUMP = b"\xe8", b"\xe9"
 NOPS = {2: bytes.fromhex("6690"), 5: bytes.fromhex("0f1f440000")}
 RETURN, ZERO = bytes.fromhex("c3cccccccc"), bytes.fromhex("2e2e2e31c0")
@@ -359,6 +360,28 @@ def test_alternatives(stopped):
                    branch(CALL, site, stopped.at["commit_creds"])])
 
 
+def test_code_that_every_cpu_replaces_is_not_legal(stopped, unpacked):
+    """It jumps into init code, which has been freed."""
+    elf = unpacked[1]
+    sections = sections_of(elf)
+    text, text_offset, text_size = sections[".text"]
+    table, start, size = sections[".altinstructions"]
+    entries = struct.iter_unpack("<i4xHBx", elf[start:start + size])
+    originals = {at: elf[text_offset + at:text_offset + at + 5]
+                 for number, (offset, feature, length) in enumerate(entries)
+                 if (feature, length) == (ALWAYS, 5)
+                 and (at := table + 12 * number + offset - text) < text_size}
+    at = next(at for at, code in originals.items() if code.startswith(JUMP))
+    stopped.judge(stopped.at["_text"] + at, [NOPS[5]], [originals[at]])
+
+
+def test_the_string_that_linux_splits_in_place(stopped, unpacked):
+    elf, whole = unpacked[1], b"!cmt,!mbmtotal,!mbmlocal,!l3cat"
+    site = stopped.at["_text"] + elf.index(whole) - sections_of(elf)[".text"][1]
+    stopped.judge(site, [whole, whole.replace(b",", b"\0")],
+                  [whole.replace(b",", b"\0", 1), whole.upper()])
+
+
 def test_paravirt_calls_must_agree_with_their_operation(stopped, unpacked):
     """The kernel frees this table, so it is read from the image."""
     at, elf, sites = stopped.at, unpacked[1], {}
@@ -427,3 +450,10 @@ def test_one_profile_holds_for_other_boots(profile, tmp_path, cpu, cpus, argumen
             machine.run(command)
             done = inspect(machine, profile)
             assert done.returncode == 0, f"after `{command}`: {done.stdout}{done.stderr}"
+
+
+@pytest.mark.long
+def test_a_boot_without_smep_still_proves_a_profile(tmp_path):
+    with booted(tmp_path, dataclasses.replace(PLAIN, cpu="qemu64")) as machine:
+        said = make(tmp_path / "out", "--dump", dump(machine, tmp_path / "dump")).stderr
+    assert "proven on" in said and "SMEP is off" in said
