@@ -367,6 +367,30 @@ TEST(one_cpu_cannot_have_other_code_at_the_address_of_text)
     assert_stray(MOCKUP_MODULES, PAGE);
 }
 
+/* Returns the entry that maps it. The list's head and its one item lie in the kernel's data. */
+static uint64_t *add_generated_page(uint64_t address)
+{
+    struct as_profile_header *header = &survey->directory.header;
+    uint32_t head_at = as_get32(&header->modules.head_at) + PAGE / 4;
+    uint64_t head = MOCKUP_KERNEL + head_at, words[] = {head + sizeof head, head, address};
+    memcpy(mockup_at(mockup, head), words, sizeof words);
+    as_put32(&header->generated[0].head_at, head_at);
+    as_put32(&header->generated[0].start, sizeof head);
+    as_put32(&header->generated[0].size, PAGE);
+    *entry(address, 1) = mockup_page(mockup) | PTE_PRESENT;
+    return entry(address, 1);
+}
+
+TEST(no_cpu_can_run_generated_code_that_is_not_counted)
+{
+    uint64_t root = add_process(), *kernels = add_generated_page(NOWHERE);
+    *mockup_entry(mockup, root, NOWHERE, 1) = *kernels;
+    assert_intact();
+    assert_int_equal(survey->tally.generated_pages, 1);
+    *kernels |= PTE_USER;
+    assert_stray(NOWHERE, PAGE);
+}
+
 TEST(a_page_of_thunks_may_hold_nothing_else)
 {
     static const uint8_t via_rax[] = {0xff, 0xe0}, via_r11[] = {0x41, 0xff, 0xe3};
@@ -441,6 +465,7 @@ RUN_TESTS(CASE(the_portable_hasher_agrees_with_openssl),
           FRESH(the_rest_of_a_large_page_of_text_is_a_stray),
           FRESH(a_process_may_run_its_own_pages_but_the_kernel_may_not),
           FRESH(one_cpu_cannot_have_other_code_at_the_address_of_text),
+          FRESH(no_cpu_can_run_generated_code_that_is_not_counted),
           FRESH(a_page_of_thunks_may_hold_nothing_else),
           FRESH(a_table_outside_memory_counts_as_code),
           FRESH(tables_that_lead_in_circles_are_given_up_on),

@@ -47,10 +47,11 @@ static bool is_text(struct walk *walk, uint64_t address)
     return range_has(walk->text, address);
 }
 
+/* The kernel's own walk passes over a process's pages, so they vouch for nothing. */
 static bool is_accounted_for(struct walk *walk, uint64_t address, uint64_t physical)
 {
     const struct mapping *measured = view_find(&walk->kernel, address);
-    if (!measured || !measured->is_executable ||
+    if (!measured || !measured->is_executable || measured->is_user ||
         measured->physical + address - measured->start != physical)
         return false;
     if (is_text(walk, address))
