@@ -10,6 +10,7 @@
 #include "lib/config/arguments.h"
 #include "lib/config/values.h"
 #include "lib/evidence/image_copy.h"
+#include "lib/policy/policy.h"
 #include "lib/token/timing.h"
 
 enum {
@@ -44,6 +45,7 @@ static const struct usage usage = {
 struct times {
     double ms[MOST_TIMES];
     size_t seen;
+    double usual, limit;
 };
 
 static bool read_times(const struct options *options, struct times *times, struct error *error)
@@ -69,11 +71,21 @@ static bool read_times(const struct options *options, struct times *times, struc
 }
 
 /* By medians, so that one lost datagram does not widen the limit. The clock's step is 1 ms. */
-static void print_limit(struct times *times)
+static bool set_limit(struct times *times, struct error *error)
+{
+    size_t count = as_min(times->seen, MOST_TIMES);
+    times->usual = median(times->ms, count);
+    times->limit =
+        ceil(times->usual + fmax(LATE_DEVIATIONS * robust_deviation(times->ms, count), 1));
+    return times->limit <= LONGEST_TIMED_MS ||
+           fail(error, "those surveys need a limit of %.0f ms, and a policy allows at most %d",
+                times->limit, LONGEST_TIMED_MS);
+}
+
+static void print_limit(const struct times *times)
 {
     size_t count = as_min(times->seen, MOST_TIMES), late = 0;
-    double usual = median(times->ms, count);
-    double limit = ceil(usual + fmax(LATE_DEVIATIONS * robust_deviation(times->ms, count), 1));
+    double usual = times->usual, limit = times->limit;
     for (size_t i = 0; i < count; i++)
         late += times->ms[i] > limit;
     printf("# Of %zu surveys, the median took %.0f ms, and %zu would have been late.\n"
@@ -93,7 +105,8 @@ int command_calibrate(int argc, char **argv)
         return report(&(struct error){"--audit and --sender go together, since only a machine "
                                       "that you trust may set the limit"},
                       EXIT_UNUSABLE);
-    if ((options.audit[0] && !read_times(&options, &times, &error)) ||
+    if ((options.audit[0] &&
+         !(read_times(&options, &times, &error) && set_limit(&times, &error))) ||
         !image_copy_load(&image, options.image, &error))
         return report(&error, EXIT_UNUSABLE);
     printf("\n[timed]\nimage = %s\n", HEX_OF(image.hash));

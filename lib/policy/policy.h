@@ -83,6 +83,10 @@ struct boot_list {
     bool needs_log; /* for Secure Boot */
 };
 
+enum {
+    LONGEST_TIMED_MS = 10000, /* of a limit; well within a cookie's life */
+};
+
 /* What earns a token AS_TIER_INTACT. */
 struct runtime_rules {
     struct trusted_kernel {

@@ -12,7 +12,6 @@ enum {
     MAX_KERNELS = 256,
     SHORTEST_SECONDS = 8,
     LONGEST_SECONDS = 60 * 60,
-    LONGEST_LIMIT_MS = 10000, /* well within a cookie's life */
 };
 
 const struct runtime_rules usual_runtime_rules = {
@@ -59,7 +58,7 @@ bool close_timed(void *target, struct error *error)
     struct timed_rules *timed = &((struct policy *)target)->runtime.timed;
     timed->is_on = true;
     return value_within("rounds", timed->rounds, AS_MIN_ROUNDS, AS_MAX_ROUNDS, "", error) &&
-           value_within("limit", timed->limit_ms, 0, LONGEST_LIMIT_MS, " ms", error);
+           value_within("limit", timed->limit_ms, 0, LONGEST_TIMED_MS, " ms", error);
 }
 
 bool complete_runtime(const struct policy *policy, struct heading *blamed, struct error *error)

@@ -46,6 +46,16 @@ def test_what_cannot_give_a_limit_prints_no_section(assayer, tmp_path):
         assert words in done.stderr and done.stdout == ""
 
 
+def test_it_prints_no_limit_that_a_policy_would_refuse(assayer, tmp_path):
+    def calibrate(ms, status):
+        return assayer("calibrate", RUNTIME_IMAGE, "--audit", audit(tmp_path, [ms] * 10),
+                       "--sender", SENDER, status=status)
+
+    assert "limit = 10000 ms" in calibrate(9999, 0).stdout
+    done = calibrate(10000, 2)
+    assert "a limit of 10001 ms" in done.stderr and done.stdout == ""
+
+
 def test_the_benchmark_times_two_forgeries_that_get_the_honest_sum():
     rows = [json.loads(line) for line in run(ASSAYER, "bench", "checksum", "--json").splitlines()]
     assert [row["case"] for row in rows] == 2 * ["honest", "memory-copy", "redirecting"]
