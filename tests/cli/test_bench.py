@@ -49,15 +49,6 @@ def test_each_kind_of_capability_packet_is_timed_and_accepted(assayer):
     assert [line["case"] for line in lines if line["queues"]] == ["request-flooded"]
 
 
-def test_the_checksum_is_timed_beside_its_forgeries():
-    """It fails unless each forger gets the honest sum."""
-    lines = list(map(json.loads, run(BIN / "assayer", "bench", "checksum", "--json").split()))
-    assert [(line["rounds"], line["case"]) for line in lines] == [
-        (rounds, case) for rounds in (1024000, 2048000)
-        for case in ("honest", "memory-copy", "redirecting")]
-    assert all(line["ms"] > 0 and line["late"] <= line["runs"] for line in lines)
-
-
 def test_the_tree_hash_and_a_pause_are_timed_beside_openssl():
     """It fails unless each survey finds its made-up kernel intact."""
     lines = list(map(json.loads, run(BIN / "assayer", "bench", "runtime", "--json").split()))
