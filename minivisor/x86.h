@@ -16,6 +16,7 @@
 #define APIC_BASE_X2APIC BIT(10)
 #define APIC_BASE_ENABLE BIT(11)
 #define CR4_FIVE_LEVELS  BIT(12)
+#define CR4_SMEP         BIT(20)
 #define EFER_LONG_MODE   BIT(10)
 #define VM_CR_NO_SVM     BIT(4)
 

@@ -10,7 +10,6 @@
 
 #define BANNER     "Linux version 0.0.0-mockup"
 #define DIRECT_MAP UINT64_C(0xffff888000000000)
-#define CR4_SMEP   BIT(20)
 
 enum {
     LARGE_PAGE = 2 << 20,

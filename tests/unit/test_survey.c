@@ -367,6 +367,22 @@ TEST(one_cpu_cannot_have_other_code_at_the_address_of_text)
     assert_stray(MOCKUP_MODULES, PAGE);
 }
 
+TEST(one_cpu_cannot_have_other_data_at_the_address_of_constants)
+{
+    uint64_t root = add_process(), address = RODATA + PAGE;
+    *mockup_entry(mockup, root, address, 4) = 0;
+    uint64_t *page = mockup_entry(mockup, root, address, 1);
+    *page = *entry(address, 1);
+    assert_intact();
+    *page |= PTE_WRITABLE;
+    assert_only(AS_FOUND_EXPOSED, "kernel");
+    *page = mockup_page(mockup) | PTE_PRESENT | PTE_NO_RUN;
+    assert_only(AS_FOUND_EXPOSED, "kernel");
+    assert_int_equal(survey->findings[0].where.start, address);
+    *mockup_entry(mockup, root, address, 4) |= PTE_NO_RUN;
+    assert_only(AS_FOUND_EXPOSED, "kernel");
+}
+
 /* Returns the entry that maps it. The list's head and its one item lie in the kernel's data. */
 static uint64_t *add_generated_page(uint64_t address)
 {
@@ -465,6 +481,7 @@ RUN_TESTS(CASE(the_portable_hasher_agrees_with_openssl),
           FRESH(the_rest_of_a_large_page_of_text_is_a_stray),
           FRESH(a_process_may_run_its_own_pages_but_the_kernel_may_not),
           FRESH(one_cpu_cannot_have_other_code_at_the_address_of_text),
+          FRESH(one_cpu_cannot_have_other_data_at_the_address_of_constants),
           FRESH(no_cpu_can_run_generated_code_that_is_not_counted),
           FRESH(a_page_of_thunks_may_hold_nothing_else),
           FRESH(a_table_outside_memory_counts_as_code),

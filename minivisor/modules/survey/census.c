@@ -2,9 +2,7 @@
  * they misplace fails its hash, and one that they leave out is found by its mapping. */
 #include "minivisor/modules/survey/normalise.h"
 
-#define KERNEL_AREA     UINT64_C(0xffffffff80000000)
 #define KERNEL_AREA_END UINT64_C(0xffffffffc0000000)
-#define CR4_SMEP        BIT(20)
 
 enum {
     KERNEL_ALIGNMENT = 2 << 20,

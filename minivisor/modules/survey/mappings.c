@@ -1,4 +1,5 @@
-/* Walks one CPU's page tables. Whatever they let the kernel run must be accounted for. */
+/* Walks one CPU's page tables. Whatever they let the kernel run must be accounted for, and where
+ * they map its read-only data, that must be what is measured. */
 #include "minivisor/modules/survey/survey.h"
 
 #define PTE_ACCESSED BIT(5)
@@ -85,6 +86,28 @@ static void check_code(struct walk *walk, struct mapping code)
     walk->stray.size += code.size - at;
 }
 
+static bool is_as_measured(struct walk *walk, struct mapping other, uint64_t address)
+{
+    const struct mapping *measured = view_find(&walk->kernel, address);
+    return measured && !other.is_writable &&
+           measured->physical - measured->start == other.physical - other.start;
+}
+
+static void check_data(struct walk *walk, struct mapping other)
+{
+    struct survey *survey = walk->survey;
+    for (uint32_t i = 0; i < survey->tally.loaded_count; i++) {
+        struct range data = survey_region(survey, survey->loaded[i].unit, AS_REGION_DATA);
+        uint64_t at = range_has(data, other.start) ? other.start : data.start;
+        for (; range_has(data, at) && range_has((struct range){other.start, other.size}, at);
+             at = (at | (PAGE - 1)) + 1) {
+            survey->tally.tables_walked++;
+            if (!is_as_measured(walk, other, at))
+                survey->loaded[i].exposed_at = at;
+        }
+    }
+}
+
 /* Processes share the upper half of their top table, and once is enough for that. */
 static bool is_shared(const struct walk *walk, uint64_t index, uint64_t entry)
 {
@@ -109,16 +132,23 @@ static void check_table(struct walk *walk, struct mapping above, unsigned level,
     }
     bool may_share = is_top && !walk->is_kernels && level == walk->kernel.levels;
     for (uint64_t i = 0; i < TABLE_ENTRIES; i++) {
-        if ((table[i] & (PTE_PRESENT | PTE_NO_RUN)) != PTE_PRESENT ||
+        uint64_t index = is_top && i >= TABLE_ENTRIES / 2 ? i - TABLE_ENTRIES : i;
+        uint64_t start = above.start + (index << level_shift(level));
+        bool is_code = above.is_executable && !(table[i] & PTE_NO_RUN);
+        bool may_be_data =
+            !walk->is_kernels && start + (BIT(level_shift(level)) - 1) >= KERNEL_AREA;
+        if (!(table[i] & PTE_PRESENT) || !(is_code || may_be_data) ||
             (may_share && is_shared(walk, i, table[i])))
             continue;
-        uint64_t index = is_top && i >= TABLE_ENTRIES / 2 ? i - TABLE_ENTRIES : i;
-        struct mapping mapping =
-            mapping_under(above, table[i], level, above.start + (index << level_shift(level)));
-        if (!entry_is_page(table[i], level))
+        struct mapping mapping = mapping_under(above, table[i], level, start);
+        if (!entry_is_page(table[i], level)) {
             check_table(walk, mapping, level - 1, false);
-        else if (!mapping.is_user && walk->survey->tally.tables_walked <= MAX_TABLES)
-            check_code(walk, mapping);
+        } else if (walk->survey->tally.tables_walked <= MAX_TABLES) {
+            if (is_code && !mapping.is_user)
+                check_code(walk, mapping);
+            if (may_be_data)
+                check_data(walk, mapping);
+        }
     }
 }
 

@@ -13,6 +13,8 @@
 #include "minivisor/modules/survey/tree.h"
 #include "minivisor/modules/survey/view.h"
 
+#define KERNEL_AREA UINT64_C(0xffffffff80000000) /* from here up are its image and its modules */
+
 enum {
     MAX_SUBJECT_CPUS = 288,
     MAX_LOADED = 1024,    /* units */
