@@ -134,6 +134,8 @@ struct as_profile_header {
     char magic[sizeof AS_PROFILE_MAGIC];
     as_be32 version, size;
     as_be32 unit_count, chunks_offset;
+    struct as_hash
+        body; /* of all after the units. It only tells a damaged file from a changed kernel */
     char banner[512]; /* with a terminator */
     as_be32 banner_at;
     as_be32 real_mode_at;  /* a pointer to that unit */
@@ -154,7 +156,7 @@ AS_ASSERT_SIZE(struct as_run, 5);
 AS_ASSERT_SIZE(struct as_field, 8);
 AS_ASSERT_SIZE(struct as_chunk, 12);
 AS_ASSERT_SIZE(struct as_unit, 165);
-AS_ASSERT_SIZE(struct as_profile_header, 639);
+AS_ASSERT_SIZE(struct as_profile_header, 671);
 
 /* 0 unless it is the header of a profile in this format. */
 AS_INLINE size_t as_directory_size(const struct as_profile_header *header)

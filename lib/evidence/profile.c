@@ -24,6 +24,12 @@ static bool map_file(int file, struct span *bytes, struct error *error)
     return bytes->data != MAP_FAILED || fail_errno(error, "cannot read it");
 }
 
+static bool has_its_body(const struct as_profile_header *header, struct span body)
+{
+    struct as_hash hash = hash_of(NULL, body);
+    return span_equal(SPAN_OF(hash), SPAN_OF(header->body));
+}
+
 static bool identify(struct profile *profile, struct error *error)
 {
     const struct as_profile_header *header = (const void *)profile->bytes.data;
@@ -33,7 +39,9 @@ static bool identify(struct profile *profile, struct error *error)
         return fail(error, "it is a profile in format %u, and this release reads format %d",
                     as_get32(&header->version), AS_PROFILE_VERSION);
     size_t size = as_directory_size(header);
-    if (!size || size > profile->bytes.size || as_get32(&header->size) != profile->bytes.size)
+    if (!size || size > profile->bytes.size || as_get32(&header->size) != profile->bytes.size ||
+        !has_its_body(header,
+                      (struct span){profile->bytes.data + size, profile->bytes.size - size}))
         return fail(error, "the profile is cut short, or damaged");
     profile->header = header;
     profile->id = hash_of(NULL, (struct span){profile->bytes.data, size});

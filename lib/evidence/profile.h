@@ -7,7 +7,6 @@
 #include "lib/base/cursor.h"
 #include "lib/base/error.h"
 
-/* It is mapped, since a survey reads little of it. */
 struct profile {
     struct span bytes;
     const struct as_profile_header *header;

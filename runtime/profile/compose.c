@@ -92,6 +92,8 @@ static bool compose(struct composer *composer, const struct sources *sources, st
     as_put32(&header->size, (uint32_t)file->size);
     as_put32(&header->unit_count, count);
     as_put32(&header->chunks_offset, (uint32_t)chunks_offset);
+    size_t directory = as_directory_size(header);
+    header->body = digest_of("", 0, file->data + directory, file->size - directory);
     return true;
 }
 

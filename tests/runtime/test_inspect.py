@@ -167,6 +167,13 @@ def test_an_unprofiled_module_is_named_at_once(guest, tmp_path, image):
         wait_for_modules(guest)
 
 
+def test_a_damaged_profile_does_not_blame_the_guest(guest, profile, tmp_path):
+    damaged = bytearray(profile.read_bytes())
+    damaged[300_000] ^= 1
+    (tmp_path / "a.profile").write_bytes(damaged)
+    assert "damaged" in attempt(tmp_path / "a.profile", guest.monitor, status=2).stderr
+
+
 def test_the_banner_chooses_the_profile(guest, profile, tmp_path):
     other, right = tmp_path / "a.profile", tmp_path / "b.profile"
     other.write_bytes(profile.read_bytes().replace(b"Linux version", b"Minix version", 1))
