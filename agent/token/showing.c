@@ -38,13 +38,16 @@ static bool find_profile(struct profile *profile, const char *folder, const stru
         return fail_errno(error, "cannot read %s", folder);
     error_set(error, "%s has no profile of Linux %s; `assayer profile` makes one", folder,
               kernel.release);
+    bool has_fit = false; /* that tells more than a stray file does */
     for (const struct dirent *entry; !profile->header && (entry = readdir(listing));) {
         struct path path = path_in(folder, entry->d_name);
-        if (entry->d_name[0] == '.' || !profile_open(path.text, profile, error))
+        if (entry->d_name[0] == '.' ||
+            !profile_open(path.text, profile, has_fit ? &(struct error){""} : error))
             continue;
         bool fits = is_of_kernel(profile, &kernel);
         if (fits && policy_kernel_with(policy, &profile->id))
             break;
+        has_fit |= fits;
         if (fits)
             error_set(error, "the site's policy has no [kernel] with the profile %s", path.text);
         profile_close(profile);

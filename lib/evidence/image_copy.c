@@ -17,6 +17,10 @@ bool image_copy_load(struct image_copy *copy, const char *path, struct error *er
         image_copy_free(copy);
         return fail(error, "%s: it is not a whole MiniVisor image in format 1", path);
     }
+    if (!memmem(image.data, image.size, AS_LABEL_REPORT, sizeof AS_LABEL_REPORT)) {
+        image_copy_free(copy);
+        return fail(error, "%s has no survey module, as minivisor-runtime.img has", path);
+    }
     copy->hash = hash_of(NULL, image);
     copy->rest = (struct span){image.data + header->loader_size, header->rest_size};
     return true;

@@ -38,7 +38,7 @@ static void print_section(const char *release, const struct as_hash *id)
     snprintf(name, sizeof name, "%s", release);
     for (char *odd; (odd = strpbrk(name, "+~"));)
         *odd = '_';
-    printf("[kernel %s]\nprofile = %s\n", name, HEX_OF(*id));
+    printf("\n[kernel %s]\nprofile = %s\n", name, HEX_OF(*id));
 }
 
 static int make(const struct options *options, struct sources *sources, struct writer *file)

@@ -88,8 +88,10 @@ static int judge(const struct sources *sources, struct survey *survey,
         log_error("%s does not match the kernel's files, so no profile is written", path);
         return EXIT_REJECTED;
     }
-    log_info("proven on %s: the kernel and the %u modules that were loaded match", path,
-             survey->tally.loaded_count - AS_FIRST_MODULE);
+    uint32_t modules = 0;
+    for (uint32_t i = 0; i < survey->tally.loaded_count; i++)
+        modules += survey->loaded[i].unit >= AS_FIRST_MODULE;
+    log_info("proven on %s: the kernel and the %u modules that were loaded match", path, modules);
     if (as_get32(&result->generated_pages))
         log_info("not covered there: %u pages for code that the kernel generates, as for BPF",
                  as_get32(&result->generated_pages));

@@ -41,6 +41,7 @@ def test_what_cannot_give_a_limit_prints_no_section(assayer, tmp_path):
             ((RUNTIME_IMAGE, "--audit", few, "--sender", SENDER), "has 9 timed surveys"),
             ((RUNTIME_IMAGE, "--audit", few), "go together"),
             ((RUNTIME_IMAGE, "--audit", tmp_path, "--sender", SENDER), "cannot read"),
+            ((RUNTIME_IMAGE.with_name("minivisor.img"),), "has no survey module"),
             ((few,), "not a whole MiniVisor image")):
         done = assayer("calibrate", *arguments, status=2)
         assert words in done.stderr and done.stdout == ""

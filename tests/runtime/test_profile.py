@@ -56,7 +56,7 @@ def test_a_proven_profile_is_the_same_as_an_unproven_one(profile, clean_dump, tm
     assert units == 2 + len(list(MODULES.rglob("*.ko")))
     release = re.search(rb"vermagic=(\S+)", module("loop"))[1].decode()
     directory = hashlib.sha256(made[:639 + 165 * units]).hexdigest()
-    assert done.stdout == f"[kernel {release}]\nprofile = {directory}\n"
+    assert done.stdout == f"\n[kernel {release}]\nprofile = {directory}\n"
 
 
 def test_the_id_goes_by_contents_and_not_by_paths_or_packing(tmp_path):
