@@ -55,7 +55,7 @@ def test_a_proven_profile_is_the_same_as_an_unproven_one(profile, clean_dump, tm
     units, = struct.unpack_from(">I", made, 24)
     assert units == 2 + len(list(MODULES.rglob("*.ko")))
     release = re.search(rb"vermagic=(\S+)", module("loop"))[1].decode()
-    directory = hashlib.sha256(made[:639 + 165 * units]).hexdigest()
+    directory = hashlib.sha256(made[:671 + 165 * units]).hexdigest()
     assert done.stdout == f"\n[kernel {release}]\nprofile = {directory}\n"
 
 
