@@ -253,11 +253,17 @@ static uint32_t count_findings(void)
 
 #define assert_intact() assert_int_equal(count_findings(), 0)
 
-static void assert_only(enum as_finding kind, const char *part)
+static void assert_first(enum as_finding kind, const char *part)
 {
-    assert_int_equal(count_findings(), 1);
+    assert_int_not_equal(count_findings(), 0);
     assert_int_equal(survey->findings[0].kind, kind);
     assert_string_equal(survey->findings[0].part, part);
+}
+
+static void assert_only(enum as_finding kind, const char *part)
+{
+    assert_first(kind, part);
+    assert_int_equal(survey->tally.finding_count, 1);
 }
 
 static void assert_stray(uint64_t start, uint64_t size)
@@ -459,6 +465,27 @@ TEST(five_levels_are_walked_too)
     assert_stray(DATA_PAGE, PAGE);
 }
 
+/* Its entry in the kernel's list, whose links come first. */
+static uint8_t *listed_module(unsigned number)
+{
+    uint64_t node = MOCKUP_KERNEL + as_get32(&survey->directory.header.modules.head_at);
+    for (unsigned i = 0; i <= number; i++)
+        memcpy(&node, mockup_at(mockup, node), sizeof node);
+    return mockup_at(mockup, node);
+}
+
+TEST(a_module_in_mid_load_is_unsettled)
+{
+    listed_module(1)[as_get32(&survey->directory.header.modules.state)] = 1;
+    assert_first(AS_FOUND_UNSETTLED, "m001");
+}
+
+TEST(a_module_cannot_be_listed_twice)
+{
+    strcpy((char *)listed_module(1) + as_get32(&survey->directory.header.modules.name), "m000");
+    assert_first(AS_FOUND_BAD_LIST, "");
+}
+
 TEST(every_cpu_must_have_smep_and_long_mode)
 {
     add_process();
@@ -482,6 +509,7 @@ RUN_TESTS(CASE(the_portable_hasher_agrees_with_openssl),
           FRESH(a_process_may_run_its_own_pages_but_the_kernel_may_not),
           FRESH(one_cpu_cannot_have_other_code_at_the_address_of_text),
           FRESH(one_cpu_cannot_have_other_data_at_the_address_of_constants),
+          FRESH(a_module_in_mid_load_is_unsettled), FRESH(a_module_cannot_be_listed_twice),
           FRESH(no_cpu_can_run_generated_code_that_is_not_counted),
           FRESH(a_page_of_thunks_may_hold_nothing_else),
           FRESH(a_table_outside_memory_counts_as_code),
