@@ -77,8 +77,8 @@ static void compile_queues(struct site_rules *site, const struct policy *policy)
         return;
     for (size_t i = 0; i < policy->class_count; i++) {
         const struct traffic_class *class = &policy->classes[i];
-        for (uint8_t tier = 0; tier <= RULES_TIER_BITS; tier++)
-            site->by_tier[tier] |= (uint8_t)(class_admits_tier(class, tier) << i);
+        for (unsigned tier = 0; tier <= RULES_TIER_BITS; tier++)
+            site->by_tier[tier] |= (uint8_t)(class_admits_tier(class, (uint8_t)tier) << i);
         admit(site->by_packets, 0, as_digest_encode(class->packets), i);
         admit(site->by_bytes, 0, as_digest_encode(class->bytes), i);
         admit(site->by_destinations, 0, as_digest_encode(class->destinations), i);

@@ -482,7 +482,7 @@ TEST(a_module_in_mid_load_is_unsettled)
 
 TEST(a_module_cannot_be_listed_twice)
 {
-    strcpy((char *)listed_module(1) + as_get32(&survey->directory.header.modules.name), "m000");
+    memcpy((char *)listed_module(1) + as_get32(&survey->directory.header.modules.name), "m000", 5);
     assert_first(AS_FOUND_BAD_LIST, "");
 }
 

@@ -327,7 +327,7 @@ TEST(each_kind_of_bad_evidence_is_refused_with_its_cause)
 {
     struct answer certificate = enrol(&mine, 1), changed = certificate;
     assert_refused(ATTEST(certificate, .tier = AS_TIER_MINIVISOR).module, "does not cover");
-    assert_refused(ATTEST(certificate, .tier = AS_TIER_MINIVISOR | 4).module, "knows no tier 6");
+    assert_refused(ATTEST(certificate, .tier = AS_TIER_MINIVISOR | 8).module, "knows no tier 10");
     assert_refused(ATTEST(certificate, .seed = 2).module, "not signed by the AK");
     assert_refused(ATTEST(certificate, .old_quote = true).module, "made for another request");
     assert_refused(ATTEST(certificate, .other_pcrs = true).module, "does not cover");

@@ -56,7 +56,8 @@ WITH_SHA static void compress(struct state states[LANES], const uint8_t *block, 
                 words[lane][step] = load_words(block + lane * stride + 16 * step);
             else
                 schedule(words[lane], step % 4);
-            __m128i sum = _mm_add_epi32(words[lane][step % 4], ((const __m128i *)sha256_constants)[step]);
+            __m128i sum =
+                _mm_add_epi32(words[lane][step % 4], ((const __m128i *)sha256_constants)[step]);
             now[lane].cdgh = _mm_sha256rnds2_epu32(now[lane].cdgh, now[lane].abef, sum);
             now[lane].abef =
                 _mm_sha256rnds2_epu32(now[lane].abef, now[lane].cdgh, _mm_shuffle_epi32(sum, 0xe));
