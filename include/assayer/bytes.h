@@ -41,6 +41,11 @@ AS_DEFINE_BIG_ENDIAN(16)
 AS_DEFINE_BIG_ENDIAN(32)
 AS_DEFINE_BIG_ENDIAN(64)
 
+AS_INLINE uint64_t as_max(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
 AS_INLINE uint64_t as_min(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;

@@ -92,8 +92,11 @@ bool file_read_text(const char *path, struct contents *contents, struct error *e
 bool file_read_long_text(const char *path, size_t limit, struct contents *contents,
                          struct error *error)
 {
-    if (!file_read(path, limit, contents, error))
-        return false;
+    return file_read(path, limit, contents, error) && file_tidy_text(path, contents, error);
+}
+
+bool file_tidy_text(const char *path, struct contents *contents, struct error *error)
+{
     if (strlen(contents->data) != contents->size) {
         contents_free(contents);
         return fail(error, "%s is binary or UTF-16; it must be UTF-8 text", path);

@@ -40,7 +40,9 @@ bool file_read(const char *path, size_t limit, struct contents *contents, struct
 bool file_read_text(const char *path, struct contents *contents, struct error *error);
 bool file_read_long_text(const char *path, size_t limit, struct contents *contents,
                          struct error *error);
-/* The same with no line indented, since OpenSSL passes over such a block in silence. */
+/* Makes such text of what file_read() gave. It frees that on failure. */
+bool file_tidy_text(const char *path, struct contents *contents, struct error *error);
+/* Text with no line indented, since OpenSSL passes over such a block in silence. */
 bool file_read_pem(const char *path, struct contents *contents, struct error *error);
 
 static inline struct span contents_span(const struct contents *contents)

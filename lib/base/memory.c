@@ -1,5 +1,7 @@
 #include "lib/base/memory.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -31,6 +33,16 @@ void *must_grow(void *array, size_t count, size_t size)
 char *must_copy(const char *text)
 {
     return must_have(strdup(text));
+}
+
+char *must_print(const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int size = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return must_have(size < 0 ? NULL : text);
 }
 
 void *must_allocate_aligned(size_t size)

@@ -16,5 +16,6 @@ void unreserve(void *memory, size_t size);
  * it. */
 void *must_grow(void *array, size_t count, size_t size) __attribute__((returns_nonnull));
 char *must_copy(const char *text) __attribute__((returns_nonnull));
+char *must_print(const char *format, ...) __attribute__((returns_nonnull, format(printf, 1, 2)));
 
 #endif

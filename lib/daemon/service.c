@@ -49,8 +49,11 @@ static json_t *status(void *context, json_t *arguments, struct error *error)
                                           (json_int_t)report.surveys[false]));
         json_object_set_new(sites, service->config->sites.items[i].name, site);
     }
-    return json_pack("{ss sI so}", "daemon", service->kind, "strangers",
-                     (json_int_t)service->strangers, "sites", sites);
+    json_t *answer = json_pack("{ss sI so}", "daemon", service->kind, "strangers",
+                               (json_int_t)service->strangers, "sites", sites);
+    if (service->add_status)
+        service->add_status(service->context, answer);
+    return answer;
 }
 
 static void print_surveys(const struct service *service, struct evbuffer *out)
@@ -72,8 +75,7 @@ static void print_metrics(void *context, struct evbuffer *out)
 {
     const struct service *service = context;
     const struct site_list *sites = &service->config->sites;
-    metric_family(out, "messages_total",
-                  "Messages to a verifier, a CA, a milter or a receiver, by what came of them.");
+    metric_family(out, "messages_total", "Messages to a daemon, by what came of them.");
     for (size_t i = 0; i < sites->count; i++)
         for (size_t j = 0; service->outcomes[j]; j++)
             metric(out, "messages_total", service->report(service->context, i).counts[j],
@@ -96,6 +98,8 @@ static void print_metrics(void *context, struct evbuffer *out)
                  service->last_reload_refused);
     metric_alone(out, "audit_failures_total", "Writes to the audit log that failed.",
                  service->journal.failures);
+    if (service->add_metrics)
+        service->add_metrics(service->context, out);
 }
 
 bool service_checked(const struct service_config *config, const struct daemon_options *options)

@@ -40,7 +40,10 @@ struct service {
     bool (*reload)(void *context, size_t site, struct error *error);
     struct site_report (*report)(void *context, size_t site);
     void *context;
-    struct control_command own_command; /* optional; its context is this struct */
+    /* These are optional. */
+    struct control_command own_command; /* its context is this struct */
+    void (*add_status)(void *context, json_t *status);
+    void (*add_metrics)(void *context, struct evbuffer *out);
 
     struct control_command commands[4];
     _Atomic uint64_t strangers; /* messages that were for no site of this daemon's */

@@ -50,7 +50,7 @@ static bool download(struct fetch *fetch, int fd, struct error *error)
     return receive(fd, fetch->text.data, size, until_ms, error);
 }
 
-static bool judge(struct fetch *fetch, struct error *error)
+bool fetch_judge(struct fetch *fetch, struct error *error)
 {
     if (fetch->key && !policy_text_is_signed(&fetch->text, fetch->key))
         return fail(error, "its policy is not signed by the owner %s, %s", HEX_OF(*fetch->owner),
@@ -79,7 +79,8 @@ bool fetch_policy(struct fetch *fetch, const struct endpoint *verifiers, size_t 
                                   has_spoken ? &(struct error){""} : error);
         if (fd < 0)
             continue;
-        bool ok = download(fetch, fd, error) && (fetch->text.size == 0 || judge(fetch, error));
+        bool ok =
+            download(fetch, fd, error) && (fetch->text.size == 0 || fetch_judge(fetch, error));
         close(fd);
         if (ok)
             return true;

@@ -20,6 +20,8 @@ struct fetch {
 /* Asks one after the other, until one gives a good answer. Blocks. */
 bool fetch_policy(struct fetch *fetch, const struct endpoint *verifiers, size_t count,
                   struct error *error);
+/* For a `text` that the caller got in another way. */
+bool fetch_judge(struct fetch *fetch, struct error *error);
 void fetch_free(struct fetch *fetch);
 
 #endif

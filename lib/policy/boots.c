@@ -1,4 +1,4 @@
-/* [boot NAME], [minivisor NAME] and [verifier-boot NAME]. */
+/* [boot NAME], [minivisor NAME], and the boots of verifiers, web servers and clocks. */
 #include <assayer/launch.h>
 #include <stdio.h>
 
@@ -67,6 +67,16 @@ void *open_verifier_boot(void *policy, const char *name, struct error *error)
     return add_boot(&((struct policy *)policy)->verifier_boots, name, error);
 }
 
+void *open_server_boot(void *policy, const char *name, struct error *error)
+{
+    return add_boot(&((struct policy *)policy)->web.servers.boots, name, error);
+}
+
+void *open_clock_boot(void *policy, const char *name, struct error *error)
+{
+    return add_boot(&((struct policy *)policy)->web.clocks.boots, name, error);
+}
+
 bool close_boot(void *target, struct error *error)
 {
     const struct boot *boot = target;
@@ -84,7 +94,7 @@ bool close_launch(void *target, struct error *error)
                 AS_PCR_LOADER, AS_PCR_REST);
 }
 
-bool close_verifier_boot(void *target, struct error *error)
+bool close_pinned_boot(void *target, struct error *error)
 {
     const struct boot *boot = target;
     const uint32_t resettable = 1U << 16 | 1U << 23;
@@ -133,6 +143,10 @@ bool complete_boots(struct policy *policy, struct heading *blamed, struct error 
     return complete_list(&policy->boots, "boot", policy->allows_sha1, blamed, error) &&
            complete_list(&policy->launches, "minivisor", false, blamed, error) &&
            complete_list(&policy->verifier_boots, "verifier-boot", policy->allows_sha1, blamed,
+                         error) &&
+           complete_list(&policy->web.servers.boots, "server-boot", policy->allows_sha1, blamed,
+                         error) &&
+           complete_list(&policy->web.clocks.boots, "clock-boot", policy->allows_sha1, blamed,
                          error);
 }
 

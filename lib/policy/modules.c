@@ -68,10 +68,15 @@ bool policy_uses(const struct policy *policy, uint8_t scheme)
            policy_takes(policy, AS_MODULE_MAIL, scheme);
 }
 
-bool policy_has_domain(const struct policy *policy, const char *domain)
+bool domains_have(const struct domain_list *list, const char *domain)
 {
-    for (size_t i = 0; i < policy->domains.count; i++)
-        if (strcasecmp(policy->domains.items[i], domain) == 0)
+    for (size_t i = 0; i < list->count; i++)
+        if (strcasecmp(list->items[i], domain) == 0)
             return true;
     return false;
+}
+
+bool policy_has_domain(const struct policy *policy, const char *domain)
+{
+    return domains_have(&policy->domains, domain);
 }

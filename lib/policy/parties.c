@@ -10,7 +10,7 @@
 #include "lib/crypto/keys.h"
 #include "lib/policy/sections.h"
 
-static bool value_public_key(const char *text, void *field, struct error *error)
+bool value_public_key(const char *text, void *field, struct error *error)
 {
     if (!hex_decode(text, field, sizeof(struct as_public_key), error))
         return false;

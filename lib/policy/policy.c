@@ -9,6 +9,7 @@
 #include "lib/config/ini.h"
 #include "lib/config/values.h"
 #include "lib/crypto/hash.h"
+#include "lib/policy/defaults.h"
 #include "lib/policy/sections.h"
 
 void *policy_too_many(const char *what, int limit, struct error *error)
@@ -109,7 +110,13 @@ static const struct section_kind sections[] = {
     {"kernel", kernel_settings, open_kernel, .named = true},
     {"runtime", runtime_settings, .close = close_runtime},
     {"timed", timed_settings, .close = close_timed},
-    {"verifier-boot", pinned_boot_settings, open_verifier_boot, close_verifier_boot, .named = true},
+    {"verifier-boot", pinned_boot_settings, open_verifier_boot, close_pinned_boot, .named = true},
+    {"web", web_settings, .close = close_web},
+    {"server", server_settings, open_server, .named = true},
+    {"server-boot", pinned_boot_settings, open_server_boot, close_pinned_boot, .named = true},
+    {"programs", program_settings, open_programs, .named = true},
+    {"clock", clock_settings, open_clock, .named = true},
+    {"clock-boot", pinned_boot_settings, open_clock_boot, close_pinned_boot, .named = true},
     {"verifier", policy_verifier_settings, open_verifier, .named = true},
     {"filter", policy_filter_settings, open_filter, .named = true},
     {"ca", policy_ca_settings, .required = false},
@@ -120,14 +127,14 @@ static bool complete(struct policy *policy, struct heading *blamed, struct error
 {
     policy->site = hash_of(NULL, SPAN_OF(policy->owner));
     *blamed = (struct heading){"site", ""};
-    if (policy->zone_count == 0 && policy->domains.count == 0)
-        return fail(error, "there is no [protect NAME] section, nor [mail]");
+    if (policy->zone_count == 0 && policy->domains.count == 0 && !policy->web.is_on)
+        return fail(error, "there is no [protect NAME] section, nor [mail] or [web]");
     *blamed = (struct heading){"class", "delayed"};
     if (policy_has_spreaders(policy) && policy_has_class(policy, "delayed"))
         return fail(error, "[spreaders] needs the name 'delayed' for a queue of its own");
     return complete_boots(policy, blamed, error) && complete_parties(policy, blamed, error) &&
            complete_zones(policy, blamed, error) && complete_capabilities(policy, blamed, error) &&
-           complete_runtime(policy, blamed, error);
+           complete_runtime(policy, blamed, error) && complete_web(policy, blamed, error);
 }
 
 struct policy *policy_new(void)
@@ -135,6 +142,8 @@ struct policy *policy_new(void)
     struct policy *policy = must_allocate(1, sizeof *policy);
     policy->boots.bank = policy->launches.bank = policy->verifier_boots.bank = BANK_SHA256;
     policy->grants = usual_grant_rules;
+    policy->web.servers.boots.bank = policy->web.clocks.boots.bank = BANK_SHA256;
+    policy->web.max_age_ms = DEFAULT_PROOF_AGE_MS;
     policy->runtime = usual_runtime_rules;
     policy->spreaders = (struct spreaders){UINT64_MAX, 1000, TREAT_WITH_DELAY, TREAT_AS_USUAL};
     for (int verdict = 0; verdict < AS_VERDICT_COUNT; verdict++)
@@ -185,6 +194,7 @@ void policy_free(struct policy *policy)
     free(policy->launches.items);
     free(policy->verifier_boots.items);
     free(policy->runtime.kernels);
+    web_rules_free(&policy->web);
     free(policy->filters);
     free(policy->parcels);
     free(policy);

@@ -11,6 +11,7 @@
 #include "lib/base/address.h"
 #include "lib/base/calendar.h"
 #include "lib/config/setting.h"
+#include "lib/evidence/ima.h"
 #include "lib/evidence/secure_boot.h"
 
 struct prefix_list {
@@ -135,6 +136,32 @@ struct domain_list {
     size_t count;
 };
 
+/* A machine whose TPM vouches for web content, or for the time. */
+struct witness {
+    char name[AS_MAX_NAME];
+    struct as_public_key key;
+    struct domain_list hosts; /* a server's */
+    struct endpoint address;  /* a clock's */
+};
+
+struct witness_list {
+    struct witness *items;
+    size_t count;
+    struct boot_list boots;
+};
+
+struct web_rules {
+    bool is_on;
+    uint64_t max_age_ms;
+    struct witness_list servers, clocks;
+    /* What a server's measurements may have. */
+    struct file_digest *programs; /* sorted */
+    size_t program_count;
+    char **ignored; /* patterns of names */
+    size_t ignored_count;
+    bool allows_violations;
+};
+
 struct policy {
     char name[AS_MAX_NAME];
     struct zone *zones;
@@ -153,6 +180,7 @@ struct policy {
     struct boot_list boots;    /* for the process tier */
     struct boot_list verifier_boots;
     struct runtime_rules runtime;
+    struct web_rules web;
     bool allows_sha1;
     bool is_lab; /* virtual TPMs can earn the minivisor tier */
     struct as_public_key *filters;
@@ -204,6 +232,8 @@ const struct trusted_kernel *policy_kernel_with(const struct policy *policy,
                                                 const struct as_hash *profile);
 const struct policy_verifier *policy_verifier_with(const struct policy *policy,
                                                    const struct as_public_key *key);
+const struct witness *witness_with(const struct witness_list *list,
+                                   const struct as_public_key *key);
 /* The key id of the tokens that a verifier signs: the start of its key's hash. */
 uint16_t policy_signer_id(const struct as_public_key *key);
 /* Of all verifiers' shared keys. Returns their number. */
@@ -216,6 +246,9 @@ bool policy_takes(const struct policy *policy, uint8_t module, uint8_t scheme);
 bool policy_uses(const struct policy *policy, uint8_t scheme);
 /* In any letter case. */
 bool policy_has_domain(const struct policy *policy, const char *domain);
+bool domains_have(const struct domain_list *list, const char *domain);
+
+bool policy_allows_program(const struct policy *policy, const struct file_digest *digest);
 
 bool policy_has_capabilities(const struct policy *policy);
 
@@ -232,6 +265,8 @@ value_parser value_schemes;          /* struct scheme_list, added to */
 value_parser value_domains;          /* struct domain_list, added to */
 value_parser value_link_rate;        /* uint64_t, bits a second */
 value_parser value_verifier_address; /* struct endpoint */
+value_parser value_web_hosts;        /* struct domain_list, added to */
+value_parser value_clock_address;    /* struct endpoint */
 value_parser value_ca_address;       /* struct endpoint */
 
 #endif

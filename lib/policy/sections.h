@@ -36,10 +36,10 @@ bool complete_capabilities(const struct policy *policy, struct heading *blamed,
 
 /* boots.c */
 extern const struct setting boot_settings[], pinned_boot_settings[];
-section_opener open_boot, open_launch, open_verifier_boot;
+section_opener open_boot, open_launch, open_verifier_boot, open_server_boot, open_clock_boot;
 bool close_boot(void *target, struct error *error);
 bool close_launch(void *target, struct error *error);
-bool close_verifier_boot(void *target, struct error *error);
+bool close_pinned_boot(void *target, struct error *error);
 bool complete_boots(struct policy *policy, struct heading *blamed, struct error *error);
 
 /* runtime.c */
@@ -50,12 +50,20 @@ bool close_runtime(void *target, struct error *error);
 bool close_timed(void *target, struct error *error);
 bool complete_runtime(const struct policy *policy, struct heading *blamed, struct error *error);
 
+/* web.c */
+extern const struct setting web_settings[], server_settings[], clock_settings[], program_settings[];
+section_opener open_server, open_clock, open_programs;
+bool close_web(void *target, struct error *error);
+bool complete_web(struct policy *policy, struct heading *blamed, struct error *error);
+void web_rules_free(struct web_rules *rules);
+
 /* modules.c */
 extern const struct setting mail_settings[];
 
 /* parties.c */
 extern const struct setting policy_verifier_settings[], policy_filter_settings[],
     policy_ca_settings[], policy_signature_settings[];
+value_parser value_public_key;
 section_opener open_verifier, open_filter;
 bool complete_parties(struct policy *policy, struct heading *blamed, struct error *error);
 

@@ -185,7 +185,8 @@ bool policy_sign(const char *path, const char *text, EVP_PKEY *owner, const stru
                   "%s belongs to another owner key; to make it a new site's, delete its "
                   "[signature] section first",
                   path);
-    else if (policy->verifier_count == 0 || policy->ca_address.port == 0)
+    else if ((policy->zone_count || policy->domains.count) &&
+             (policy->verifier_count == 0 || policy->ca_address.port == 0))
         ok = fail(error, "%s needs a [verifier NAME] and a [ca] section", path);
     else
         ok = write_signed(path, text, policy, owner, secrets, expiry, error);
