@@ -1,0 +1,111 @@
+// One load of a page: what it has fetched, and what has come of each.
+import {check, listPinned} from "./checker.js";
+
+const QUIET_MS = 100; // after the last object, so that all share one proof
+const LONGEST_WAIT_MS = 1000;
+const MOST_KEPT = 1000; // of a page's items, and of the suspects
+const CACHED_IN_MEMORY = ["font", "image", "imageset", "script", "stylesheet"];
+
+// Firefox uses these again with no request, so a failure counts until the same URL passes.
+const suspects = new Map();
+
+// The origins whose owner the checker has pinned, and which therefore owe proofs.
+let pinned = new Set();
+
+export async function learnPinned() { pinned = new Set(await listPinned().catch(() => pinned)); }
+
+export function isPinned(url) { return pinned.has(new URL(url).host.replace(/:(80|443)$/, "")); }
+
+export function withoutFragment(url) { return url.split("#")[0]; }
+
+export class Page {
+    constructor(url, onChange) {
+        this.url = withoutFragment(url);
+        this.origin = new URL(url).origin;
+        this.onChange = onChange;
+        this.items = []; // the first is the page itself; none if the site gives no proofs
+        this.batch = [];
+    }
+
+    // The oldest gives way, but never the page, nor the first that has gone wrong in each way.
+    add(url, type, verdict) {
+        const item = {url: withoutFragment(url), type, verdict};
+        if (this.items.length >= MOST_KEPT) {
+            const seen = new Set();
+            this.items.splice(this.items.findIndex((old, at) => {
+                const isSpare = at > 0 && old.verdict !== "waiting" && seen.has(old.verdict);
+                seen.add(old.verdict);
+                return isSpare;
+            }) >>> 0,
+                              1);
+        }
+        this.items.push(item);
+        this.onChange(this);
+        return item;
+    }
+
+    conclude(item, result) {
+        Object.assign(item, result);
+        if (item.verdict === "passed")
+            suspects.delete(item.url);
+        if (item.verdict === "failed" && CACHED_IN_MEMORY.includes(item.type) &&
+            suspects.size < MOST_KEPT)
+            suspects.set(item.url, item);
+        this.onChange(this);
+    }
+
+    submit(item, object) {
+        if (this.batch.length === 0)
+            this.batchSince = performance.now();
+        this.batch.push({item, object, at: performance.now()});
+        clearTimeout(this.timer);
+        const left = this.batchSince + LONGEST_WAIT_MS - performance.now();
+        const isLoading =
+            this.items.filter(one => one.verdict === "waiting" && !one.isSent).length >
+            this.batch.length;
+        this.timer = setTimeout(() => this.flush(), isLoading ? left : Math.min(left, QUIET_MS));
+    }
+
+    async flush() {
+        const batch = this.batch.splice(0);
+        const objects = batch.map(({item, object, at}) => {
+            item.isSent = true;
+            return {
+                ...object,
+                delay_ms: Math.max(0, Math.round(object.delay_ms + at - performance.now()))
+            };
+        });
+        try {
+            const answer = await check(this.origin, objects);
+            this.owner = answer.owner || this.owner;
+            this.isFirstSight = this.isFirstSight || answer.first_sight;
+            if (answer.owner && !isPinned(this.url))
+                await learnPinned();
+            batch.forEach(({item}, at) => this.conclude(item, answer.verdicts[at]));
+        } catch (error) {
+            batch.forEach(({item}) =>
+                              this.conclude(item, {verdict: "unchecked", reason: error.message}));
+        }
+    }
+
+    summary() {
+        const earlier = [...suspects.values()].filter(
+            old => this.items.length > 0 && new URL(old.url).origin === this.origin &&
+                   !this.items.some(item => item.url === old.url));
+        const items = [...this.items, ...earlier.map(old => ({...old, isEarlier: true}))];
+        const has = verdict => items.some(item => item.verdict === verdict);
+        const state = items.length === 0                     ? "none"
+                      : has("failed")                        ? "failed"
+                      : has("waiting")                       ? "waiting"
+                      : items[0].verdict !== "passed"        ? "unchecked"
+                      : has("unchecked") || has("elsewhere") ? "partial"
+                                                             : "passed";
+        return {
+            state,
+            items,
+            origin: this.origin,
+            owner: this.owner,
+            isFirstSight: this.isFirstSight
+        };
+    }
+}
