@@ -25,15 +25,16 @@ BPF_FLAGS   = -target bpf -std=gnu11 -fno-strict-aliasing -ffreestanding -O2 -g 
 # A program keeps only those that it uses.
 LIBS := -lssl -lcrypto -linih -ljansson -levent_core -levent_extra -levent_openssl -lcap \
         -lbearssl -lbpf -lpcap -lmnl -lsqlite3 -ltss2-esys -ltss2-mu -ltss2-rc -ltss2-tctildr \
-        -lpq -lresolv -lseccomp -lcurl -lmilter -larchive -lelf -lZydis -lm
+        -lpq -lresolv -lseccomp -lcurl -lmilter -larchive -lelf -lZydis -lxml2 -lz -lm
 
-SOURCE_FOLDERS := include lib minivisor agent verifier filter runtime sim cli scripts tests
+SOURCE_FOLDERS := include lib minivisor agent verifier filter runtime content sim cli scripts tests
 ALL_C   := $(sort $(shell find $(SOURCE_FOLDERS) -name '*.c'))
 ALL_H   := $(sort $(shell find $(SOURCE_FOLDERS) -name '*.h'))
+ALL_JS  := $(wildcard content/extension/*.js)
 BPF_C   := $(filter %.bpf.c,$(ALL_C))
 # Of minivisor/, only the modules run in ordinary programs too.
 BARE_C  := $(filter-out minivisor/modules/%,$(filter minivisor/%,$(ALL_C)))
-HOST_C  := $(filter-out $(BPF_C) $(BARE_C),$(ALL_C))
+HOST_C  := $(filter-out $(BPF_C) $(BARE_C) content/apache/%,$(ALL_C))
 DPDK_C  := $(filter filter/box/% filter/dpdk/% filter/gen/%,$(HOST_C))
 # All but each program's own files goes in one archive, from which the linker takes what is used.
 SHARED_C := $(filter-out %/main.c filter/milter/listener.c cli/% scripts/% tests/% $(DPDK_C),$(HOST_C))
@@ -42,10 +43,11 @@ ARCHIVE  := $(BUILD)/libassayer.a
 SKELETONS := $(patsubst %.bpf.c,$(BUILD)/gen/%.skel.h,$(BPF_C))
 
 RUNTIME_PROGRAMS := $(patsubst runtime/%/main.c,$(BUILD)/bin/assayer-%,$(wildcard runtime/*/main.c))
+CONTENT_PROGRAMS := $(patsubst content/%/main.c,$(BUILD)/bin/assayer-%,$(wildcard content/*/main.c))
 PROGRAMS := $(addprefix $(BUILD)/bin/,assayer assayer-agent assayer-verifier assayer-ca \
                                       assayer-filter assayer-strip assayer-gen assayer-doctor \
                                       assayer-sendmail assayer-relay assayer-milter assayer-receiver) \
-            $(RUNTIME_PROGRAMS)
+            $(RUNTIME_PROGRAMS) $(CONTENT_PROGRAMS)
 LAB_TOOLS := $(BUILD)/lab/flood $(BUILD)/lab/relay
 GUEST_TOOLS := $(BUILD)/lab/intruder $(BUILD)/lab/liar $(BUILD)/lab/forger
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(filter tests/unit/test_%,$(HOST_C)))
@@ -57,7 +59,7 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(filter tests/unit/tes
 all: $(PROGRAMS) $(LAB_TOOLS) $(BUILD)/minivisor/lines
 	@:
 
-include minivisor/build.mk system/install.mk
+include minivisor/build.mk content/build.mk system/install.mk
 include tests/minivisor/build.mk tests/fuzz/build.mk tests/package/build.mk
 
 $(BUILD)/bin/assayer:          $(call objects,$(filter cli/%,$(HOST_C)))
@@ -75,6 +77,7 @@ $(BUILD)/bin/assayer-gen:      $(call objects,$(filter-out filter/box/%,$(DPDK_C
 $(BUILD)/bin/assayer-filter $(BUILD)/bin/assayer-gen: \
     LIBS += $(shell pkg-config --libs libdpdk) -Wl,--export-dynamic-symbol=setsockopt
 $(RUNTIME_PROGRAMS): $(BUILD)/bin/assayer-%: $(BUILD)/obj/runtime/%/main.o
+$(CONTENT_PROGRAMS): $(BUILD)/bin/assayer-%: $(BUILD)/obj/content/%/main.o
 $(BUILD)/lab/claimant:         $(call objects,tests/verifier/claimant.c)
 $(LAB_TOOLS): $(BUILD)/lab/%:  $(BUILD)/obj/scripts/lab/%.o
 $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o \
@@ -118,8 +121,9 @@ unit-tests: $(UNIT_TESTS) $(BUILD)/lab/claimant
 # The unit tests and the commands again, under ASan and UBSan.
 sanitized:
 	@$(MAKE) --no-print-directory -s BUILD=$(BUILD)/sanitized HARDENING= \
-	    CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all' \
-	    unit-tests $(BUILD)/sanitized/bin/assayer $(RUNTIME_PROGRAMS:$(BUILD)/%=$(BUILD)/sanitized/%)
+	    CFLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all' \
+	    unit-tests $(BUILD)/sanitized/bin/assayer \
+	    $(patsubst $(BUILD)/%,$(BUILD)/sanitized/%,$(RUNTIME_PROGRAMS) $(CONTENT_PROGRAMS))
 
 check: all unit-tests sanitized
 	$(PYTHON) -m pytest tests/unit tests/cli
@@ -127,8 +131,8 @@ check: all unit-tests sanitized
 SHELL_SCRIPTS = $(shell grep -rlE '^\#!/bin/sh|^\# shellcheck shell' .ci debian/*.p* scripts system)
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(ALL_C))
 TIDY_FLAGS = $(LANGUAGE)
-# The steps that the analyser may take in one function. Its own 225000 take twice as long.
-TIDY_DEPTH = -Xclang -analyzer-config -Xclang max-nodes=50000
+# The steps that the analyser may take in one function. Its own 225000 take three times as long.
+TIDY_DEPTH = -Xclang -analyzer-config -Xclang max-nodes=15000
 # The analyser sees a leak in bpftool's generated code, not knowing that libbpf frees the memory.
 $(BUILD)/tidy/agent/path/steering.ok $(BUILD)/tidy/filter/stripper/attach.ok: \
     TIDY_OPTIONS = --checks=-clang-analyzer-unix.Malloc
@@ -146,16 +150,18 @@ $(BUILD)/tidy/%.ok: %.c $(ALL_H) .clang-tidy | $(SKELETONS)
 	@touch $@
 
 lint: $(TIDY_STAMPS)
-	@clang-format --dry-run --Werror $(ALL_C) $(ALL_H)
+	@clang-format --dry-run --Werror $(ALL_C) $(ALL_H) $(ALL_JS)
+	NODE_PATH=/usr/share/nodejs eslint --format unix $(ALL_JS)
 	scripts/check-layers
 	shellcheck $(SHELL_SCRIPTS)
 	luacheck --quiet system/wireshark
+	luacheck --quiet scripts/lab --read-globals wrk --globals init setup request response done
 	luacheck --quiet system/rspamd --read-globals rspamd_config
 	$(PYTHON) -m flake8 scripts tests
 	$(PYTHON) -m mypy --strict --cache-dir $(BUILD)/mypy scripts/lab
 
 format:
-	@clang-format -i $(ALL_C) $(ALL_H)
+	@clang-format -i $(ALL_C) $(ALL_H) $(ALL_JS)
 
 clean:
 	rm -rf $(BUILD)

@@ -7,6 +7,7 @@ int command_init(int argc, char **argv);
 int command_sign(int argc, char **argv);
 int command_measure(int argc, char **argv);
 int command_calibrate(int argc, char **argv);
+int command_measurements(int argc, char **argv);
 int command_records(int argc, char **argv);
 int command_quote(int argc, char **argv);
 int command_eventlog(int argc, char **argv);

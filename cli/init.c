@@ -12,6 +12,7 @@
 #include "lib/base/file.h"
 #include "lib/base/hex.h"
 #include "lib/base/log.h"
+#include "lib/base/memory.h"
 #include "lib/config/arguments.h"
 #include "lib/config/values.h"
 #include "lib/evidence/ek.h"
@@ -28,7 +29,7 @@ struct options {
     struct endpoint verifier, ca;
     bool is_lab, has_capabilities;
     struct scheme_list schemes;
-    struct domain_list domains;
+    struct domain_list domains, hosts;
 };
 
 /* For text that goes into a config, where it must stay one value. */
@@ -45,10 +46,12 @@ static const struct setting settings[] = {
     {"prefix", value_prefixes, AT(prefixes), LIST, "PREFIX", "what to protect; a list"},
     {"rate", value_link_rate, AT(rate), 0, "RATE", "what the link to them carries: 1G, 50M"},
     {"mail", value_domains, AT(domains), LIST, "DOMAIN", "whose mail is to be annotated; a list"},
+    {"web", value_web_hosts, AT(hosts), LIST, "HOST",
+     "whose web content is to have proofs; a list"},
     {"scheme", value_schemes, AT(schemes), 0, "symmetric|asymmetric", "for packets (symmetric)"},
     {"capabilities", value_flag, AT(has_capabilities), 0, NULL,
      "let servers grant them, also to hosts with no TPM"},
-    {"verifier", value_verifier_address, AT(verifier), REQUIRED, "ADDRESS",
+    {"verifier", value_verifier_address, AT(verifier), 0, "ADDRESS",
      "where agents reach the verifier (UDP port 7470)"},
     {"ca", value_ca_address, AT(ca), 0, "ADDRESS", "the Privacy CA (the same host, TCP port 7471)"},
     {"ek-roots", value_text, AT(roots), 0, "FILE", "PEM certificates of the TPM makers to trust"},
@@ -58,7 +61,7 @@ static const struct setting settings[] = {
     {"outside", value_line, AT(outside), 0, "PORT", "the filter's port to the Internet (eth1)"},
     {"inside", value_line, AT(inside), 0, "PORT", "the filter's port to the site (eth2)"},
     {"lab", value_flag, AT(is_lab), 0, NULL, "let virtual TPMs earn the minivisor tier"},
-    {"tpm", value_line, AT(tpm), 0, "TCTI", "the agent's TPM (" DEFAULT_TPM ")"},
+    {"tpm", value_line, AT(tpm), 0, "TCTI", "the agent's TPM, or the prover's (" DEFAULT_TPM ")"},
     {0}};
 
 static const struct usage usage = {
@@ -98,6 +101,23 @@ static const char milter_template[] =
 static const char receiver_template[] = "format = 1\n\n"
                                         "[receiver]\ninterface = eth0\ncontrol = receiver.sock\n\n"
                                         "[site %s]\n" SITE_KEYS;
+
+static const char prover_template[] =
+    "format = 1\n\n"
+    "[prover]\nhost = %s\ntpm = %s\nticket-key = ticket.key\ncontrol = prover.sock\n\n"
+    "[files main]\nhost = %s\nroot = /var/www/html\n\n"
+    "[site %s]\n" SITE_KEYS;
+
+static const char clock_template[] =
+    "format = 1\n\n"
+    "[clock]\nlisten = 127.0.0.1\ntpm = %s\ncontrol = clock.sock\n\n"
+    "[site %s]\n" SITE_KEYS;
+
+/* A site that only proves its web content needs no verifier, and no CA. */
+static bool has_senders(const struct options *options)
+{
+    return options->prefixes.count || options->domains.count;
+}
 
 static bool shares_keys(const struct options *options)
 {
@@ -176,6 +196,14 @@ static void print_policy(FILE *out, const struct options *options, const struct 
     for (size_t i = 0; i < options->domains.count; i++)
         fprintf(out, "%sdomain = %s\n%s", i ? "" : "[mail]\n", options->domains.items[i],
                 i + 1 == options->domains.count ? "\n" : "");
+    if (options->hosts.count)
+        fprintf(out,
+                "# Add what the prover's and the clock's --describe print, and `assayer "
+                "measurements`.\n"
+                "[web]\nmax-age = %d s\n%s",
+                DEFAULT_PROOF_AGE_MS / 1000, has_senders(options) ? "\n" : "");
+    if (!has_senders(options))
+        return;
     struct as_public_key verifier = key_public(keys->verifier), ca = key_public(keys->ca);
     fprintf(out,
             "# The boots that earn a token. To narrow that, replace this with what `assayer boot` "
@@ -203,14 +231,12 @@ static bool write_policy(const struct options *options, const struct site_keys *
     return ok;
 }
 
-static bool write_keys(const struct options *options, const struct site_keys *keys,
-                       struct error *error)
+static bool write_service_keys(const struct options *options, const struct site_keys *keys,
+                               struct error *error)
 {
     struct verifier_key key = {.id = 1};
     random_fill(key.secret, sizeof key.secret);
     bool ok =
-        key_save_private(path_in(options->folder, "owner.key").text, keys->owner, error) &&
-        key_save_public(path_in(options->folder, "owner.pub").text, keys->owner, error) &&
         key_save_private(path_in(options->folder, "verifier.key").text, keys->verifier, error) &&
         key_save_private(path_in(options->folder, "ca.key").text, keys->ca, error) &&
         keyring_save(&(struct keyring){&key, 1}, path_in(options->folder, "verifier.keys").text,
@@ -236,6 +262,21 @@ static bool write_configs(const struct options *options, const char *roots, stru
             write_text(options, "receiver.conf", error, receiver_template, name)) &&
            (!options->domains.count ||
             write_text(options, "milter.conf", error, milter_template, name));
+}
+
+static bool write_web_configs(const struct options *options, struct error *error)
+{
+    char *hosts = must_copy(options->hosts.items[0]);
+    for (size_t i = 1; i < options->hosts.count; i++) {
+        char *more = must_print("%s, %s", hosts, options->hosts.items[i]);
+        free(hosts);
+        hosts = more;
+    }
+    bool ok = write_text(options, "prover.conf", error, prover_template, hosts, options->tpm, hosts,
+                         options->name) &&
+              write_text(options, "clock.conf", error, clock_template, options->tpm, options->name);
+    free(hosts);
+    return ok;
 }
 
 static bool read_roots(const char *path, struct contents *text, struct error *error)
@@ -268,9 +309,14 @@ static bool make_folder(const char *folder, struct error *error)
 static bool init(const struct options *options, struct error *error)
 {
     struct contents roots = {0};
-    if (!options->prefixes.count && !options->domains.count)
+    if (!has_senders(options) && !options->hosts.count)
         return fail(
-            error, "--prefix PREFIX is required, or for a site that takes only mail --mail DOMAIN");
+            error,
+            "--prefix PREFIX is required, or for a site that takes only mail --mail DOMAIN, or for "
+            "one that only proves its pages --web HOST");
+    if (has_senders(options) != (options->verifier.port != 0))
+        return fail(error, has_senders(options) ? "--verifier ADDRESS is required"
+                                                : "--verifier goes with --prefix or --mail");
     if (!options->prefixes.count != !options->rate)
         return fail(error, options->rate ? "--rate goes with --prefix" : "--rate RATE is required");
     if (options->has_capabilities && !options->prefixes.count)
@@ -279,10 +325,14 @@ static bool init(const struct options *options, struct error *error)
         return false;
     /* The policy goes first, since it alone can be refused. */
     struct site_keys keys = {key_generate(), key_generate(), key_generate()};
-    bool ok =
-        make_folder(options->folder, error) && write_policy(options, &keys, error) &&
-        write_keys(options, &keys, error) &&
-        write_configs(options, roots.data ? roots.data : "# TPM makers' roots, in PEM\n", error);
+    bool ok = make_folder(options->folder, error) && write_policy(options, &keys, error) &&
+              key_save_private(path_in(options->folder, "owner.key").text, keys.owner, error) &&
+              key_save_public(path_in(options->folder, "owner.pub").text, keys.owner, error) &&
+              (!has_senders(options) ||
+               (write_service_keys(options, &keys, error) &&
+                write_configs(options, roots.data ? roots.data : "# TPM makers' roots, in PEM\n",
+                              error))) &&
+              (!options->hosts.count || write_web_configs(options, error));
     EVP_PKEY_free(keys.owner);
     EVP_PKEY_free(keys.verifier);
     EVP_PKEY_free(keys.ca);
@@ -303,8 +353,16 @@ int command_init(int argc, char **argv)
     bool ok = init(&options, &error);
     free(options.prefixes.items);
     free(options.domains.items);
+    free(options.hosts.items);
     if (!ok)
         return report(&error, EXIT_UNUSABLE);
+    if (!has_senders(&options)) {
+        printf("Made the site '%s' in %s. The prover and the clock need policy.conf and owner.pub "
+               "in /etc/assayer.\n"
+               "Only the commands that sign need owner.key, so keep it offline.\n",
+               options.name, options.folder);
+        return EXIT_DONE;
+    }
     printf("Made the site '%s' in %s. Every part needs policy.conf and owner.pub in /etc/assayer, "
            "and:\n"
            "  the verifier   verifier.key, verifier.keys\n"

@@ -35,6 +35,9 @@ static const struct command {
     {"profile", "make the reference for a kernel's surveys", .package = "assayer-runtime"},
     {"inspect", "survey the kernels of QEMU guests, from their host", .package = "assayer-runtime"},
     {"calibrate", "set the time limit for a self-checksum", .run = command_calibrate},
+    {"measurements", "list what a web server has loaded, for a policy",
+     .run = command_measurements},
+    {"fetch", "get a web page, and check its server's proof", .package = "assayer-fetch"},
     {"strip", "install, inspect or remove the stripper on a server", .package = "assayer-strip"},
     {"status", "ask a running daemon how it is doing", .run = command_status},
     {"top", "watch a filter: who is hit, and who gets through", .run = command_top},
@@ -64,7 +67,7 @@ static void print_usage(FILE *stream)
     usage_print_synopsis(stream, &usage);
     fprintf(stream, "\n%s\n\n", usage.summary);
     for (const struct command *command = commands; command->name; command++)
-        fprintf(stream, "  %-9s %s\n", command->name, command->summary);
+        fprintf(stream, "  %-12s %s\n", command->name, command->summary);
     fprintf(stream, "\nExample:\n  %s\n", usage.example);
 }
 

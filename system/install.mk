@@ -9,13 +9,16 @@ UNITDIR    ?= $(PREFIX)/lib/systemd/system
 # For an endhost that is to boot MiniVisor, these are /boot and /etc/grub.d.
 BOOTDIR    ?= $(PREFIX)/lib/assayer
 GRUBDIR    ?= $(PREFIX)/lib/assayer
+# Where Debian's Apache and Firefox look, these are /etc/apache2/mods-available and /usr.
+APACHEDIR  ?= $(PREFIX)/share/assayer/apache
+MOZILLADIR ?= $(PREFIX)
 
 ifneq ($(words $(PREFIX)) $(filter /%,$(PREFIX)),1 $(PREFIX))
 $(error PREFIX must begin with a / and have no space)
 endif
 
-DAEMONS := agent filter verifier ca relay milter receiver
-PARTS   := command $(DAEMONS) strip minivisor runtime
+DAEMONS := agent filter verifier ca relay milter receiver prover clock
+PARTS   := command $(DAEMONS) strip minivisor runtime fetch
 RELEASE := $(shell sed -n 's/^\#define AS_RELEASE "\(.*\)"/\1/p' include/assayer/limits.h)
 SHARE   := $(PREFIX)/share
 # Those of `assayer`'s own, and not the programs that it starts.
@@ -46,6 +49,13 @@ milter_files    := $(call daemon,milter) $(call into,$(SHARE)/assayer/rspamd,sys
 receiver_files  := $(call daemon,receiver)
 strip_files     := $(call program,assayer-strip,1) $(call unit,assayer-strip@)
 runtime_files   := $(call program,assayer-profile,1) $(call program,assayer-inspect,1)
+prover_files    := $(call daemon,prover) $(call into,$(PREFIX)/lib/assayer,$(APACHE_MODULE)) \
+                   $(call into,$(APACHEDIR),$(wildcard system/apache/*))
+clock_files     := $(call daemon,clock)
+EXTENSION       := $(MOZILLADIR)/share/mozilla/extensions/{ec8030f7-c20a-464f-9b0e-13a3a9e97384}/proofs@assayer
+fetch_files     := $(call program,assayer-fetch,1) $(call into,$(PREFIX)/lib/assayer,$(BUILD)/bin/assayer-checker) \
+                   $(call into,$(EXTENSION),$(wildcard content/extension/*)) \
+                   $(call into,$(MOZILLADIR)/lib/mozilla/native-messaging-hosts,system/firefox/assayer_checker.json)
 minivisor_files := $(call into,$(BOOTDIR),$(MINIVISOR) $(RUNTIME_IMAGE)) \
                    system/grub-entries:$(GRUBDIR)/25_minivisor
 
@@ -60,6 +70,7 @@ define place
 $(if $(filter %.service,$(1)),@sed -i \
     $(foreach name,daemon hardening,-e '/^@include $(name)/{r system/units/$(name).inc' -e 'd}') $(2) && \
     sed -i 's|@BIN@|$(PREFIX)/bin|; s|@ETC@|$(SYSCONFDIR)/assayer|; s|@DAEMON@|$*|g' $(2))
+$(if $(filter system/apache/% system/firefox/%,$(1)),@sed -i 's|@LIB@|$(PREFIX)/lib/assayer|' $(2))
 
 endef
 
@@ -83,7 +94,8 @@ $(DAEMONS:%=configure-%): configure-%:
 # It leaves the configs, the keys, the state and the users.
 uninstall:
 	@rm -f $(foreach pair,$(ALL_FILES),$(call target_of,$(pair)))
-	@cd "$(DESTDIR)$(PREFIX)" && rmdir share/assayer/pktgen share/assayer/rspamd share/assayer \
+	@rmdir "$(DESTDIR)$(EXTENSION)" 2>/dev/null || true
+	@cd "$(DESTDIR)$(PREFIX)" && rmdir share/assayer/apache share/assayer/pktgen share/assayer/rspamd share/assayer \
 	    share/doc/assayer lib/assayer 2>/dev/null || true
 
 $(BUILD)/man/assayer.conf.5: docs/configuration.md system/man/conf.awk

@@ -249,3 +249,16 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} cannot write its audit log'
           description: It goes on deciding, with no record. Make room on the log's disk.
+
+  - name: assayer-content
+    rules:
+      - alert: AssayerProofsRefused
+        expr: assayer_witness_is_sound == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'Clients refuse what the TPM of {{ $labels.instance }} signs'
+          description: >-
+            `assayer status` there gives the cause: a program or a boot that the policy does not
+            allow, a clock that is out of reach, or the TPM. Content is still served.
