@@ -1,8 +1,15 @@
 """Software TPMs with EK certificates, from a maker that the lab invents."""
 
+import socket
+import socketserver
+import struct
+import threading
+import time
 from pathlib import Path
 
-from .processes import Daemon, Word, run
+from .processes import Daemon, LabError, Word, run
+
+QUOTE, EXTEND = 0x158, 0x182
 
 
 class Maker:
@@ -33,27 +40,60 @@ def manufacture(folder: Path, maker: Maker, banks: str = "sha256") -> None:
 
 
 class Tpm:
-    def __init__(self, folder: Path, maker: Maker, banks: str = "sha256") -> None:
-        manufacture(folder, maker, banks)
+    def __init__(self, folder: Path, maker: Maker | None, banks: str = "sha256") -> None:
+        """With no maker it has no certificate, and every bank."""
+        if maker:
+            manufacture(folder, maker, banks)
+        folder.mkdir(exist_ok=True)
         self.folder = folder
         self.tcti = f"swtpm:path={folder}/socket"
         self.daemon = self._power_on()
 
     def _power_on(self) -> Daemon:
-        socket, control = self.folder / "socket", self.folder / "socket.ctrl"
-        socket.unlink(missing_ok=True)
+        server, control = self.folder / "socket", self.folder / "socket.ctrl"
+        server.unlink(missing_ok=True)
         control.unlink(missing_ok=True)
         daemon = Daemon(
             self.folder / "swtpm.log", "swtpm", "socket", "--tpm2", "--tpmstate",
-            f"dir={self.folder}", "--server", f"type=unixio,path={socket}", "--ctrl",
-            f"type=unixio,path={control}", "--flags", "not-need-init,startup-clear")
-        daemon.wait_until(lambda: socket.exists() and control.exists(), "its sockets")
+            f"dir={self.folder}", "--server", f"type=unixio,path={server},mode=0666", "--ctrl",
+            f"type=unixio,path={control},mode=0666", "--flags", "not-need-init,startup-clear")
+        daemon.wait_until(lambda: server.exists() and control.exists(), "its sockets")
         return daemon
 
     def tool(self, name: str, *words: Word) -> None:
         """Runs one of tpm2-tools, which would leave its keys loaded."""
         run(f"tpm2_{name}", "-T", self.tcti, *words)
         run("tpm2_flushcontext", "-T", self.tcti, "--transient-object")
+
+    def exchange(self, command: bytes) -> bytes:
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(str(self.folder / "socket"))
+            connection.sendall(command)
+            return connection.recv(4096)
+
+    def extend(self, pcr: int, sha256: bytes) -> None:
+        """Much faster than the tool."""
+        body = struct.pack(">IIIHBHIH", pcr, 9, 0x40000009, 0, 0, 0, 1, 0xb) + sha256
+        if any(self.exchange(struct.pack(">HII", 0x8002, 10 + len(body), EXTEND) + body)[6:10]):
+            raise LabError(f"the TPM does not extend PCR {pcr}")
+
+    def slowed(self, seconds: float) -> str:
+        """Returns a TCTI for the same TPM, through which a quote takes that long."""
+        tpm = self
+
+        class Relay(socketserver.BaseRequestHandler):
+            def handle(self) -> None:
+                if command := self.request.recv(4096):
+                    if int.from_bytes(command[6:10], "big") == QUOTE:
+                        time.sleep(seconds)
+                    self.request.sendall(tpm.exchange(command))
+
+        path = self.folder / "slow"
+        (self.folder / "slow.ctrl").symlink_to("socket.ctrl")
+        relay = socketserver.UnixStreamServer(str(path), Relay)
+        path.chmod(0o666)
+        threading.Thread(target=relay.serve_forever, daemon=True).start()
+        return f"swtpm:path={path}"
 
     def restart(self) -> Daemon:
         """As at a reboot."""
