@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "agent/config.h"
+#include "content/prover/config.h"
 #include "filter/box/config.h"
 #include "filter/milter/config.h"
 #include "lib/config/arguments.h"
@@ -23,6 +24,7 @@ enum kind {
     PLACE,     /* a prefix, an endpoint or a site's source */
     ARGUMENTS, /* a line each */
     MILTER,
+    PROVER,
     KINDS,
 };
 
@@ -42,7 +44,10 @@ static const char *const samples[KINDS] = {
     "[2001:db8::1]:7470",
     "--flag\n--link=02:00:00:00:00:01\n--ports\n1, 2-3\n--\n-a name\n",
     "[milter]\n" SERVICE
-    "memory = m\nmemory-size = 1 MB\nmax-age = 7 d\nauthserv-id = a.example\n" SITE};
+    "memory = m\nmemory-size = 1 MB\nmax-age = 7 d\nauthserv-id = a.example\n" SITE,
+    "[prover]\nhost = a.example, ::1\nticket-key = k\ntpm = t\nfolder = f\ngroup = g\n"
+    "measurements = m\nmax-files = 1M\nmax-responses = 16\nrescan = 1 h\n"
+    "[files a]\nroot = r\nhost = A.example:8080, [::1]\npath = /a\n" SITE};
 
 struct options {
     char text[PATH_MAX];
@@ -89,6 +94,7 @@ static void read_config(enum kind kind, const char *path)
     static struct ca_config ca;
     static struct box_config box;
     static struct milter_config milter;
+    static struct prover_config prover;
     if (kind == AGENT) {
         (void)succeeds(agent_config_read(&agent, path, &error));
         agent_config_free(&agent);
@@ -101,6 +107,9 @@ static void read_config(enum kind kind, const char *path)
     } else if (kind == MILTER) {
         (void)succeeds(milter_config_read(&milter, path, &error));
         free(milter.service.sites.items);
+    } else if (kind == PROVER) {
+        (void)succeeds(prover_read_config(&prover, path, &error));
+        prover_free_config(&prover);
     } else {
         if (succeeds(box_config_read(&box, path, &error)))
             require(box.setup.workers - 1 < MAX_QUEUES && box.sites.count > 0);

@@ -7,7 +7,7 @@ TSAN_C := $(filter-out verifier/% agent/bench/% filter/bench/% filter/stripper/%
 tsan: $(BUILD)/bin/assayer-agent
 	@$(MAKE) --no-print-directory -s BUILD=$(BUILD)/tsan HARDENING= SHARED_C='$(TSAN_C)' \
 	    CFLAGS='-Og -g1 -fsanitize=thread' \
-	    $(addprefix $(BUILD)/tsan/bin/assayer-,filter agent milter)
+	    $(addprefix $(BUILD)/tsan/bin/assayer-,filter agent milter prover)
 
 ifneq ($(findstring -fsanitize=thread,$(CFLAGS)),)
 $(BUILD)/bin/assayer-agent: $(call objects,tests/package/plain_sandbox.c)

@@ -16,9 +16,10 @@ DAEMONS = ("filter", "ca", "verifier", "agent")
 # A library, and the only parts that may bring it.
 HEAVY = {"librte-eal23": {"filter"}, "libpq5": {"ca"},
          "libbpf1": {"agent", "strip", "receiver", "runtime"},
-         "libtss2-tctildr0": {"agent", "verifier"}, "libmilter1.0.1": {"milter"},
-         "libcurl4": {"relay"}, "libzydis4.0": {"runtime"}, "libarchive13": {"runtime"},
-         "assayer": {*DAEMONS, "relay", "milter", "receiver", "runtime"}}
+         "libtss2-tctildr0": {"agent", "verifier", "prover", "clock"}, "libmilter1.0.1": {"milter"},
+         "libcurl4": {"relay", "fetch"}, "libzydis4.0": {"runtime"}, "libarchive13": {"runtime"},
+         "assayer": {*DAEMONS, "relay", "milter", "receiver", "runtime", "prover", "clock",
+                     "fetch"}}
 
 
 def keeps_the_site_up(site, roots):

@@ -8,7 +8,7 @@ import pytest
 
 from lab.processes import BIN, ROOT, run
 
-DAEMONS = ("agent", "ca", "filter", "milter", "receiver", "relay", "verifier")
+DAEMONS = ("agent", "ca", "clock", "filter", "milter", "prover", "receiver", "relay", "verifier")
 PREFIX = "/opt/assayer"
 
 
@@ -45,7 +45,7 @@ def test_a_second_install_keeps_the_configs_and_uninstall_leaves_only_them(tmp_p
 def test_everything_has_help_with_an_example_a_version_and_a_manual_page(staged):
     release = re.match(r"assayer \((.*?)\)", (ROOT / "debian/changelog").read_text())[1]
     programs = [[path] for path in sorted((staged / "bin").iterdir())]
-    assert len(programs) == 14 and len(commands()) > 20
+    assert len(programs) == 17 and len(commands()) > 20
     for words in programs + [[staged / "bin/assayer", name] for name in commands()]:
         name = "-".join((words[0].name, *words[1:]))
         assert run(*words, "--version") == f"assayer {release}\n"
@@ -61,7 +61,8 @@ def test_the_manual_page_of_the_configs_has_every_key(staged, assayer, tmp_path)
     page = run("env", "MANWIDTH=1000", "man", "-M", staged / "share/man", "assayer.conf")
     config = tmp_path / "conf"
     for daemon in DAEMONS:
-        for heading in (daemon, "site a")[:1 if daemon == "relay" else 2]:
+        others = {"relay": [], "prover": ["site a", "files a"]}.get(daemon, ["site a"])
+        for heading in (daemon, *others):
             config.write_text(f"[{heading}]\nnothing-like-a-key = 1\n")
             said = subprocess.run([BIN / f"assayer-{daemon}", "--config", config, "--check"],
                                   capture_output=True, text=True).stderr
@@ -105,7 +106,7 @@ def test_zsh_completes(staged):
 
 def test_the_shipped_configs_take_a_new_sites_files(staged, assayer, tmp_path):
     assayer("init", tmp_path, "--prefix", "192.0.2.0/24", "--rate", "1G", "--verifier", "192.0.2.1",
-            "--mail", "example.com", "--capabilities")
+            "--mail", "example.com", "--capabilities", "--web", "example.com")
     (tmp_path / "relay.password").write_text("secret")
     for daemon in DAEMONS:
         text = (staged.parents[1] / f"etc/assayer/{daemon}.conf").read_text()

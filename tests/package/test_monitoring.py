@@ -131,6 +131,9 @@ CASES = {
     "AssayerCaDenying": (
         [firing(messages("ca", denied=0.05, certified=0), daemon="ca", site="shop")],
         [messages("ca", denied=1, certified=0.05), messages("ca", denied=0.025, certified=0)]),
+    "AssayerProofsRefused": (
+        [firing(gauge("witness_is_sound", 0, 3, before=1))],
+        [gauge("witness_is_sound", 0, 2, before=1)]),
     "AssayerAuditLogFailing": (
         [firing(series("assayer_audit_failures_total", f"0x{MINUTES - 10} 1x9"))],
         [series("assayer_audit_failures_total", f"0 5x{MINUTES - 1}")]),
@@ -330,8 +333,8 @@ def test_a_real_prometheus_fills_every_panel_and_knows_every_name(site):
     prometheus.wait_for("count(ALERTS) == 3")
     moment = prometheus.good_moment()
 
-    for rule in RULES.values():
-        assert_names_exist(prometheus, rule["expr"])
+    for name in set(RULES) - {"AssayerProofsRefused"}:  # the prover's tests have that one
+        assert_names_exist(prometheus, RULES[name]["expr"])
     assert {rule["name"]: rule["health"] for group in prometheus.ask("rules")["groups"]
             for rule in group["rules"]} == dict.fromkeys(RULES, "ok")
 

@@ -14,7 +14,7 @@ from lab.endhost import NETWORK
 from lab.load import request
 from lab.machine import Boot, Machine
 from lab.network import SERVER, VERIFIER
-from lab.processes import run, wait_until
+from lab.processes import LabError, run, wait_until
 from lab.site import ASSAYER
 
 pytestmark = pytest.mark.long
@@ -295,6 +295,57 @@ def test_mail_is_set_up_sent_and_scored(site, debian, tmp_path):
             assert f"Uid:\t{machine.run(f'id -u assayer-{daemon}').strip()}\t" in facts
         type_in(machine, "systemctl reload assayer-milter\n"
                 "systemctl restart assayer-{milter,relay}")
+        assert machine.run("systemctl --failed --no-legend") == ""
+    finally:
+        machine.cut_power()
+        shutil.rmtree(tmp_path)
+
+
+def test_a_web_server_proves_its_page(site, debian, tmp_path):
+    """One machine is the owner's, the server, the clock and the client."""
+    parts = ("assayer", "assayer-prover", "assayer-clock", "assayer-fetch")
+    with clean_root(debian, tmp_path / "root") as root:
+        make_newer(root, *parts)
+        root.write("etc/hosts", "127.0.0.1 localhost example.com\n")
+        disk = Disk(root, tmp_path, "apache2, grub-pc-bin, grub2-common, " + dependencies(*parts))
+    site.network.internet.ip("tuntap add to-machine mode tap")
+    machine = Machine(tmp_path / "machine", site.maker, site.network.internet, "to-machine",
+                      medium=disk)
+
+    def wait_for_state(words):
+        try:
+            wait_until(lambda: words in machine.attempt("assayer status prover")[1], words, 60)
+        except LabError:
+            pytest.fail(machine.run("journalctl -n 30 -u assayer-prover -u assayer-clock"))
+
+    try:
+        machine.boot(LAPTOP)
+        type_in(machine, "grub-install /dev/vda\n" + how_to("content", "Setting it up"))
+        disk.has_grub = True
+        reboot(machine, LAPTOP)
+        for number in (1, 2, 3):
+            type_in(machine, how_to("content", "Setting it up", number))
+        wait_for_state("sound")
+        type_in(machine, "apt install ./assayer-fetch_*.deb; assayer fetch --version")
+        wait_for_state("/usr/bin/assayer-fetch")
+        type_in(machine, how_to("content", "Changing the server"))
+        reboot(machine, LAPTOP)
+        wait_for_state("sound")
+        fetch = how_to("content", "Checking a page").splitlines()[-1].replace("https", "http")
+        assert "passed    http://example.com/" in machine.run(f"HOME=/root {fetch}")
+        assert status(machine, "prover")["files"] == 2
+        for daemon in ("prover", "clock"):
+            facts = machine.run(f"cat /proc/{process_of(machine, daemon)}/status")
+            assert f"Uid:\t{machine.run(f'id -u assayer-{daemon}').strip()}\t" in facts
+
+        before = process_of(machine, "prover")
+        type_in(machine, "apt install ./newer/*.deb")
+        assert process_of(machine, "prover") != before
+        type_in(machine, how_to("content", "Changing the server"))
+        wait_for_state("sound")
+        assert "passed    http://example.com/" in machine.run(f"HOME=/root {fetch}")
+        type_in(machine, "apt remove assayer-prover; systemctl restart apache2")
+        assert "X-Attest" not in machine.run("curl -fsSi http://example.com/ | head")
         assert machine.run("systemctl --failed --no-legend") == ""
     finally:
         machine.cut_power()

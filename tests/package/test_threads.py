@@ -5,13 +5,14 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 from mail.post import MILTER, Post, letter
 
 from lab.load import request
 from lab.network import SERVER, VERIFIER
+from lab.origin import Origin
 from lab.processes import BIN, ROOT, run, wait_until
 from lab.site import ASSAYER
 
@@ -150,3 +151,24 @@ def test_the_agents_mail_thread_and_the_milters_connections():
             ends_with_no_report(site, name)
     finally:
         post.close()
+
+
+def test_the_provers_watcher_its_quotes_and_its_main_thread():
+    with closing(Origin()) as origin:
+        origin.start("clock")
+        origin.programs = ROOT / "build/tsan/bin"
+        origin.start("prover")
+
+        def respond():
+            (origin.folder / "board/responses").write_bytes(b"\x80" + os.urandom(85))
+
+        def has_done_everything():
+            origin.add_to_policy("")
+            status = origin.status()
+            return status["state"] == "sound" and min(
+                status["quotes"], status["files-hashed"], status["sites"]["main"]["taken"]) > ROUNDS
+
+        with meanwhile(respond, lambda: (origin.root / "page").write_bytes(os.urandom(9))):
+            wait_until(has_done_everything, "quotes of files and responses")
+        prover = origin.daemons["prover"]
+    assert "ThreadSanitizer" not in prover.output(), prover.output()

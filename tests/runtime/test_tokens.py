@@ -257,7 +257,8 @@ class TestWithNoMeasuredLaunch:
     @pytest.mark.long
     def test_the_checksum_covers_the_report(self, unmeasured):
         with timed(unmeasured, "10 s"), changed(unmeasured, "__x64_sys_acct"):
-            assert "self-checksum is not that" in attested(unmeasured, program="forger")[1]["reason"]
+            _, decision = attested(unmeasured, program="forger")
+            assert "self-checksum is not that" in decision["reason"]
 
     @pytest.mark.long
     def test_calibration_sets_a_limit_that_the_machine_then_keeps(self, unmeasured):

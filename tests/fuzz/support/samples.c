@@ -41,8 +41,13 @@ void site_make(void)
              "[verifier-boot v]\npcr = sha256:10=" ONES "\n"
              "[verifier v]\naddress = 198.51.100.10:7470\nhost = v.example\nkey = %s\n"
              "key-id = 1, 2 from 2030-01-31T12:00:00Z\n"
-             "[filter f]\nkey = %s\n[ca]\naddress = [2001:db8::1]:7471\nkey = \"%s\"\n",
-             HEX_OF(authority), HEX_OF(verifier), HEX_OF(ca), HEX_OF(ca));
+             "[filter f]\nkey = %s\n[ca]\naddress = [2001:db8::1]:7471\nkey = \"%s\"\n"
+             "[web]\nmax-age = 1 d\n[server s]\nkey = %s\nhost = a.example, [2001:db8::1]\n"
+             "[clock c]\nkey = %s\naddress = 192.0.2.1\n[clock-boot c]\npcr = sha256:0=" ONES "\n"
+             "[server-boot s]\npcr = sha256:0=" ONES "\n"
+             "[programs p]\nallow = sha256:" ONES "\nignore = /tmp/*\nviolations = no\n",
+             HEX_OF(authority), HEX_OF(verifier), HEX_OF(ca), HEX_OF(ca), HEX_OF(verifier),
+             HEX_OF(ca));
     for (uint16_t id = 1; id <= 2; id++)
         must(keyring_add(&site.secrets, id, hash_of(NULL, SPAN_OF(id)).bytes, &error));
     const char *path = path_of("policy.conf");
