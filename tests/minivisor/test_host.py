@@ -8,9 +8,8 @@ from lab.processes import ROOT, run
 
 
 def test_the_image_is_the_same_from_another_folder_with_other_flags(tmp_path):
-    for name in ("include", "minivisor", "system", "tests"):
-        shutil.copytree(ROOT / name, tmp_path / name, copy_function=shutil.copy)
-    shutil.copy(ROOT / "Makefile", tmp_path)
+    shutil.copytree(ROOT, tmp_path, ignore=shutil.ignore_patterns("build", ".git"),
+                    copy_function=shutil.copy, dirs_exist_ok=True)
     output = run("env", "TZ=Asia/Tokyo", "LC_ALL=C", "make", "-j2", "-C", tmp_path, "BUILD=other",
                  "CFLAGS=-O0", "other/minivisor/lines")
     for image in (IMAGE, RUNTIME_IMAGE):

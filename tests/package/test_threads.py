@@ -171,4 +171,5 @@ def test_the_provers_watcher_its_quotes_and_its_main_thread():
         with meanwhile(respond, lambda: (origin.root / "page").write_bytes(os.urandom(9))):
             wait_until(has_done_everything, "quotes of files and responses")
         prover = origin.daemons["prover"]
-    assert "ThreadSanitizer" not in prover.output(), prover.output()
+        origin.stop("prover")
+        assert "ThreadSanitizer" not in prover.output(), prover.output()
