@@ -27,14 +27,15 @@ LIBS := -lssl -lcrypto -linih -ljansson -levent_core -levent_extra -levent_opens
         -lbearssl -lbpf -lpcap -lmnl -lsqlite3 -ltss2-esys -ltss2-mu -ltss2-rc -ltss2-tctildr \
         -lpq -lresolv -lseccomp -lcurl -lmilter -larchive -lelf -lZydis -lxml2 -lz -lm
 
-SOURCE_FOLDERS := include lib minivisor agent verifier filter runtime content sim cli scripts tests
+SOURCE_FOLDERS := include lib minivisor agent verifier filter runtime content pairing sim cli \
+                  scripts tests
 ALL_C   := $(sort $(shell find $(SOURCE_FOLDERS) -name '*.c'))
 ALL_H   := $(sort $(shell find $(SOURCE_FOLDERS) -name '*.h'))
 ALL_JS  := $(wildcard content/extension/*.js)
 BPF_C   := $(filter %.bpf.c,$(ALL_C))
 # Of minivisor/, only the modules run in ordinary programs too.
 BARE_C  := $(filter-out minivisor/modules/%,$(filter minivisor/%,$(ALL_C)))
-HOST_C  := $(filter-out $(BPF_C) $(BARE_C) content/apache/%,$(ALL_C))
+HOST_C  := $(filter-out $(BPF_C) $(BARE_C) content/apache/% pairing/%,$(ALL_C))
 DPDK_C  := $(filter filter/box/% filter/dpdk/% filter/gen/%,$(HOST_C))
 # All but each program's own files goes in one archive, from which the linker takes what is used.
 SHARED_C := $(filter-out %/main.c filter/milter/listener.c cli/% scripts/% tests/% $(DPDK_C),$(HOST_C))
@@ -59,7 +60,7 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(filter tests/unit/tes
 all: $(PROGRAMS) $(LAB_TOOLS) $(BUILD)/minivisor/lines
 	@:
 
-include minivisor/build.mk content/build.mk system/install.mk
+include minivisor/build.mk content/build.mk pairing/build.mk system/install.mk
 include tests/minivisor/build.mk tests/fuzz/build.mk tests/package/build.mk
 
 $(BUILD)/bin/assayer:          $(call objects,$(filter cli/%,$(HOST_C)))
@@ -120,6 +121,7 @@ unit-tests: $(UNIT_TESTS) $(BUILD)/lab/claimant
 
 # The unit tests and the commands again, under ASan and UBSan.
 sanitized:
+	@$(call share_curves,$(BUILD)/sanitized)
 	@$(MAKE) --no-print-directory -s BUILD=$(BUILD)/sanitized HARDENING= \
 	    CFLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all' \
 	    unit-tests $(BUILD)/sanitized/bin/assayer \
