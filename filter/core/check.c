@@ -66,10 +66,11 @@ AS_INLINE struct outcome outcome_of_other(const struct rules *rules, uint16_t pr
                                           uint8_t scheme)
 {
     const struct prefix_rules *found = &rules->prefixes[prefix];
-    enum as_verdict verdict = as_is_form(scheme) ? AS_LEGACY : AS_OVERLOAD;
+    bool is_slow = scheme < AS_SCHEME_COUNT; /* a group signature is the porter's to check */
+    enum as_verdict verdict = is_slow ? AS_OVERLOAD : AS_LEGACY;
     return (struct outcome){verdict,
                             found->site->queue_of_verdict[verdict],
-                            .is_slow = !as_is_form(scheme),
+                            .is_slow = is_slow,
                             .for_gate = as_is_form(scheme) && found->has_capabilities,
                             .zone = found->zone,
                             prefix};

@@ -131,10 +131,13 @@ static bool has_clients(const struct policy *policy)
     return false;
 }
 
-/* Without capabilities, their maps need take no memory. */
+/* Without capabilities or attribution, their maps need take no memory. */
 static bool tailor(struct strip_bpf *bpf, const struct policy *policy)
 {
     bpf->rodata->has_clients = has_clients(policy);
+    bpf->rodata->has_attribution = policy_attributed_zones(policy);
+    if (!bpf->rodata->has_attribution && bpf_map__set_max_entries(bpf->maps.last_words, 1) < 0)
+        return false;
     return policy_has_capabilities(policy) ||
            (bpf_map__set_max_entries(bpf->maps.usages, 1) == 0 &&
             bpf_map__set_max_entries(bpf->maps.contacts, 1) == 0 &&
@@ -165,8 +168,11 @@ static bool describe(const struct strip_bpf *bpf, const struct policy *policy, s
     memcpy(about.owner, &policy->site, sizeof about.owner);
     memcpy(about.site, policy->name, sizeof about.site);
     int map = bpf_map__fd(bpf->maps.about);
+    /* The XDP program is what others find, and it uses neither map itself. */
+    int program = bpf_program__fd(bpf->progs.assayer_strip);
     return (bpf_map_update_elem(map, &(uint32_t){0}, &about, BPF_ANY) == 0 &&
-            bpf_prog_bind_map(bpf_program__fd(bpf->progs.assayer_strip), map, NULL) == 0) ||
+            bpf_prog_bind_map(program, map, NULL) == 0 &&
+            bpf_prog_bind_map(program, bpf_map__fd(bpf->maps.last_words), NULL) == 0) ||
            fail_errno(error, "cannot record the policy's serial");
 }
 
@@ -278,6 +284,27 @@ int stripper_open_petitions(int interface, uint32_t *id, struct error *error)
         close(fd);
     error_set(error, "its stripper knows of no capabilities; install it again, with this policy");
     return -1;
+}
+
+bool stripper_open_for_porter(int interface, const char *const *names, int *maps, size_t count,
+                              uint32_t *id, bool *is_generic, struct error *error)
+{
+    struct installed found;
+    if (!find(interface, &found, error))
+        return false;
+    *id = found.id;
+    *is_generic = found.mode == XDP_FLAGS_SKB_MODE;
+    close(found.fd);
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) {
+        struct bpf_map_info info = {0};
+        maps[i] = open_map(&found, names[i]);
+        ok = maps[i] >= 0 &&
+             bpf_obj_get_info_by_fd(maps[i], &info, &(uint32_t){sizeof info}) == 0 &&
+             (info.type != BPF_MAP_TYPE_LRU_HASH || info.max_entries > 1);
+    }
+    return ok ||
+           fail(error, "its stripper knows of no attribution; install it again, with this policy");
 }
 
 bool stripper_is(int interface, uint32_t id)

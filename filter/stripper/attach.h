@@ -22,6 +22,9 @@ bool stripper_is_recent(uint64_t time_ns);
 /* The ring of struct as_petition, or -1. `id` gets the program's, for stripper_is(), which needs no
  * privilege. */
 int stripper_open_petitions(int interface, uint32_t *id, struct error *error);
+/* The same for the maps with these names, of a stripper whose policy has attribution. */
+bool stripper_open_for_porter(int interface, const char *const *names, int *maps, size_t count,
+                              uint32_t *id, bool *is_generic, struct error *error);
 bool stripper_is(int interface, uint32_t id);
 bool stripper_drain(int interface, struct error *error);
 bool stripper_remove(int interface, struct error *error);

@@ -1,5 +1,6 @@
 /* The stripper. An XDP program takes trailers off before GRO can merge packets, and a tc program
  * tells agents so on the SYN-ACK. */
+#include "filter/stripper/door.bpf.h"
 #include "filter/stripper/petitions.bpf.h"
 #include "filter/stripper/state.h"
 #include "lib/bpf/packet.bpf.h"
@@ -8,13 +9,7 @@ enum {
     MAX_VLAN_TAGS = 2,
 };
 
-const volatile bool has_clients; /* in any zone */
-
-struct handshake {
-    struct as_address client;
-    as_be16 client_port, server_port;
-    uint32_t acknowledged;
-};
+const volatile bool has_clients, has_attribution; /* in any zone */
 
 /* Handshakes whose SYN was stripped. A flood that pushes one out before its SYN-ACK leaves costs
  * that connection its priority and nothing else. */
@@ -70,6 +65,11 @@ AS_INLINE long load(void *xdp, uint32_t offset, void *to, uint32_t size)
     return bpf_xdp_load_bytes(xdp, offset, to, size);
 }
 
+AS_INLINE bool is_tag(const as_be16 *type)
+{
+    return as_get16(type) == AS_ETHER_VLAN || as_get16(type) == AS_ETHER_QINQ;
+}
+
 AS_INLINE bool read_ip_from_xdp(struct xdp_md *xdp, struct ip_header *ip)
 {
     uint32_t at = offsetof(struct as_ethernet, type);
@@ -77,10 +77,21 @@ AS_INLINE bool read_ip_from_xdp(struct xdp_md *xdp, struct ip_header *ip)
     for (int tags = 0; tags <= MAX_VLAN_TAGS; tags++, at += sizeof(struct as_vlan)) {
         if (load(xdp, at, &field, sizeof field))
             return false;
-        if (as_get16(&field) != AS_ETHER_VLAN && as_get16(&field) != AS_ETHER_QINQ)
+        if (!is_tag(&field))
             return read_ip(load, xdp, at + sizeof field, as_get16(&field), ip);
     }
     return false;
+}
+
+/* Linux takes off any number of tags for VLAN 0, so they could hide a packet. */
+AS_INLINE bool has_too_many_tags(struct xdp_md *xdp)
+{
+    uint32_t at = offsetof(struct as_ethernet, type);
+    as_be16 field;
+    for (int tags = 0; tags <= MAX_VLAN_TAGS; tags++, at += sizeof(struct as_vlan))
+        if (load(xdp, at, &field, sizeof field) || !is_tag(&field))
+            return false;
+    return true;
 }
 
 struct trailer {
@@ -92,7 +103,7 @@ struct trailer {
 /* With a constant scheme, and so a constant size, which the kernel's verifier needs. */
 AS_INLINE struct trailer sum_trailer(struct xdp_md *xdp, const struct ip_header *ip, uint8_t scheme)
 {
-    uint8_t bytes[AS_MAX_TRAILER];
+    uint8_t bytes[AS_MAX_STRIPPED];
     uint32_t size = as_trailer_size(scheme), at = ip->transport_size - size;
     if (load(xdp, ip->transport_at + at, bytes, size))
         return (struct trailer){0};
@@ -110,7 +121,9 @@ AS_INLINE struct trailer find_trailer(struct xdp_md *xdp, const struct ip_header
     for (int scheme = 1; scheme <= AS_FORM_ANNOTATED; scheme++)
         if (as_tail_is_of(scheme, &tail, ip->transport_size - header_size))
             return sum_trailer(xdp, ip, scheme);
-    return (struct trailer){0};
+    return as_tail_is_of(AS_SCHEME_GROUP, &tail, ip->transport_size - header_size)
+               ? (struct trailer){AS_GROUP_SIZE, .scheme = AS_SCHEME_GROUP}
+               : (struct trailer){0};
 }
 
 /* Writes back the transport header, mends the IP header and cuts the frame. Half done, that would
@@ -119,6 +132,8 @@ AS_INLINE int cut(struct xdp_md *xdp, struct ip_header *ip, struct trailer trail
                   uint32_t header_size)
 {
     uint32_t size = ip->transport_size - trailer.size;
+    if (trailer.scheme == AS_SCHEME_GROUP) /* its zone no longer has a porter */
+        return XDP_DROP;
     if (as_is_form(trailer.scheme))
         report(xdp, ip, trailer.scheme != AS_FORM_SHORT);
     if (ip->is_ipv4) {
@@ -245,12 +260,26 @@ AS_INLINE int strip_echo(struct xdp_md *xdp, struct ip_header *ip)
     return cut(xdp, ip, trailer, &echo, sizeof echo);
 }
 
+AS_INLINE int hand_over(void)
+{
+    int action = (int)bpf_redirect_map(&porter, 0, XDP_DROP);
+    count(action == XDP_DROP ? COUNT_NO_PORTER : COUNT_SIGNED, action != XDP_DROP);
+    return action;
+}
+
 SEC("xdp.frags")
 int assayer_strip(struct xdp_md *xdp)
 {
     struct ip_header ip;
     if (!read_ip_from_xdp(xdp, &ip))
-        return XDP_PASS;
+        return has_attribution && has_too_many_tags(xdp) ? XDP_DROP : XDP_PASS;
+    enum calling calling = has_attribution ? look_at(xdp, &ip) : CALLING_FOR_ELSEWHERE;
+    if (calling == CALLING_SIGNED)
+        return hand_over();
+    if (calling == CALLING_UNSIGNED)
+        count(COUNT_UNSIGNED, false);
+    if (calling != CALLING_FOR_ELSEWHERE)
+        return calling == CALLING_LET_IN ? XDP_PASS : XDP_DROP;
     if (ip.protocol == AS_TCP)
         return strip_tcp(xdp, &ip);
     if (ip.protocol == AS_UDP)
@@ -269,7 +298,7 @@ AS_INLINE long add_to_checksum(struct __sk_buff *skb, const struct ip_header *ip
 
 /* Puts the confirmation before the other options, which may end in an end-of-list. */
 AS_INLINE bool add_confirmation(struct __sk_buff *skb, struct ip_header *ip, struct as_tcp *tcp,
-                                uint64_t old_size)
+                                uint64_t old_size, uint16_t schemes)
 {
     enum {
         ADDED = sizeof(struct as_confirmation),
@@ -279,7 +308,7 @@ AS_INLINE bool add_confirmation(struct __sk_buff *skb, struct ip_header *ip, str
         struct as_confirmation confirmation;
         uint8_t old[AS_TCP_MAX_OPTIONS - ADDED];
     } options = {.confirmation = {as_mark_of_size(ADDED), .version = AS_TRAILER_VERSION}};
-    as_put16(&options.confirmation.schemes, AS_KNOWN_SCHEMES);
+    as_put16(&options.confirmation.schemes, schemes);
     uint32_t options_at = ip->transport_at + sizeof *tcp;
     if (ip->is_ipv4) {
         as_put16(&ip->ipv4.length, as_get16(&ip->ipv4.length) + ADDED);
@@ -307,20 +336,24 @@ AS_INLINE bool is_from_client(const struct ip_header *ip, bool is_opening)
     return true;
 }
 
-/* A client's SYN is confirmed unasked, so that the far end can annotate the other direction. It may
- * come by twice, through an agent. */
-AS_INLINE bool needs_confirmation(struct __sk_buff *skb, const struct ip_header *ip,
-                                  const struct as_tcp *tcp)
+/* Those that the segment is to confirm, or 0. A client's SYN is confirmed unasked, so that the far
+ * end can annotate the other direction. It may come by twice, through an agent. */
+AS_INLINE uint16_t schemes_for(struct __sk_buff *skb, const struct ip_header *ip,
+                               const struct as_tcp *tcp)
 {
     struct as_mark first;
     bool is_syn = (tcp->flags & (AS_TCP_SYN | AS_TCP_ACK)) == AS_TCP_SYN;
     if (is_from_client(ip, is_syn) && is_syn)
         return !is_draining() &&
-               !bpf_skb_load_bytes(skb, ip->transport_at + sizeof *tcp, &first, sizeof first) &&
-               !as_is_mark(&first, sizeof(struct as_confirmation));
+                       !bpf_skb_load_bytes(skb, ip->transport_at + sizeof *tcp, &first,
+                                           sizeof first) &&
+                       !as_is_mark(&first, sizeof(struct as_confirmation))
+                   ? AS_KNOWN_SCHEMES
+                   : 0;
     struct handshake key = {ip->destination, tcp->destination, tcp->source,
                             as_get32(&tcp->acknowledged)};
-    return is_syn_ack(tcp) && bpf_map_lookup_elem(&handshakes, &key);
+    const uint8_t *asked = is_syn_ack(tcp) ? bpf_map_lookup_elem(&handshakes, &key) : NULL;
+    return !asked ? 0 : *asked == AS_SCHEME_GROUP ? 1U << AS_SCHEME_GROUP : AS_KNOWN_SCHEMES;
 }
 
 SEC("tc")
@@ -332,14 +365,18 @@ int assayer_confirm(struct __sk_buff *skb)
         return TC_ACT_UNSPEC;
     if (ip.protocol == AS_UDP)
         is_from_client(&ip, true);
-    if (ip.protocol != AS_TCP || bpf_skb_load_bytes(skb, ip.transport_at, &tcp, sizeof tcp) ||
-        !needs_confirmation(skb, &ip, &tcp) || as_tcp_header_size(&tcp) != ip.transport_size)
+    if (ip.protocol != AS_TCP || bpf_skb_load_bytes(skb, ip.transport_at, &tcp, sizeof tcp))
+        return TC_ACT_UNSPEC;
+    uint16_t schemes = schemes_for(skb, &ip, &tcp);
+    if (has_attribution)
+        note_last_word(skb, &ip, &tcp, schemes == 1U << AS_SCHEME_GROUP);
+    if (!schemes || as_tcp_header_size(&tcp) != ip.transport_size)
         return TC_ACT_UNSPEC;
     uint64_t options_size = ip.transport_size - sizeof tcp;
     __asm__ volatile("" : "+r"(options_size)); /* so that the verifier sees this register checked */
     if (options_size < 4 || options_size > AS_TCP_MAX_OPTIONS - sizeof(struct as_confirmation))
         return TC_ACT_UNSPEC;
-    if (!add_confirmation(skb, &ip, &tcp, options_size))
+    if (!add_confirmation(skb, &ip, &tcp, options_size, schemes))
         return TC_ACT_SHOT;
     count(COUNT_FLOWS, true);
     return TC_ACT_UNSPEC;

@@ -26,6 +26,9 @@ enum as_enrol_type {
     AS_CERTIFICATE = 4, /* the AK certificate */
     AS_RECALL = 5,      /* this TPM has another live AK: its seed */
     AS_DENIAL = 6,      /* the reason, as text */
+    /* In place of an application, to a DAA issuer: only its two fields, so it names no site. The
+     * certificate is then a struct as_daa_credential. */
+    AS_DAA_APPLICATION = 7,
 };
 
 struct as_enrol_header {
@@ -36,6 +39,17 @@ struct as_enrol_header {
 /* The TPM derives an AK from this and its own secret, so the seed is no secret. */
 struct as_ak_seed {
     uint8_t bytes[16];
+};
+
+/* A machine's name at one site, for as long as it has its TPM. */
+struct as_machine {
+    uint8_t bytes[16];
+};
+
+/* It follows the AK certificate at a site that has a group. */
+struct as_naming {
+    struct as_machine machine;
+    struct as_signature signature; /* the CA's, of the signed part's hash and the name */
 };
 
 /* An AK certificate is this, a field with the AK's TPMT_PUBLIC, and the CA's signature of both.

@@ -37,6 +37,8 @@ enum as_scheme {
 };
 
 enum {
+    /* <assayer/group.h>. It is not in the list, since neither MiniVisor nor a filter knows it. */
+    AS_SCHEME_GROUP = 6,
     AS_MAX_CREDENTIAL = sizeof(struct as_signature),
     AS_MAX_PROOF = sizeof(struct as_signed_proof),
     AS_HEADER_SIZE = 32, /* what a proof covers is a header of this size, and a payload */
@@ -46,7 +48,7 @@ AS_ASSERT_SIZE(struct as_signed_proof, 161);
 
 AS_INLINE const char *as_scheme_name(uint8_t scheme)
 {
-    return AS_SCHEMES(AS_SCHEME_NAME) "unknown";
+    return AS_SCHEMES(AS_SCHEME_NAME) scheme == AS_SCHEME_GROUP ? "group" : "unknown";
 }
 
 /* Both are 0 for a scheme that is not known. */

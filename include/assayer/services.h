@@ -25,6 +25,7 @@ struct as_services {
     bool ping;
     uint8_t site; /* only in an agent's map: which of its sites has the prefix */
     uint8_t granting;
+    bool attribution; /* they take only what a member of the site's group has signed */
 };
 
 /* Laid out as the key of a BPF LPM trie. An IPv4 prefix's length counts its 96 leading bits. */

@@ -9,6 +9,7 @@ enum {
     AS_TRAILER_VERSION = 1,
     AS_MODULE_TRAFFIC = 1,
     AS_MODULE_MAIL = 2,
+    AS_MODULE_MEMBER = 4, /* of a group; only in the process tier */
 };
 
 enum as_tier {
@@ -81,9 +82,11 @@ enum {
 };
 
 enum {
-    /* A bit for each number that a tail's `scheme` may have. */
+    AS_GROUP_SIZE = 405,
+    /* A bit for each that the stripper takes off. The porter takes the group scheme's. */
     AS_KNOWN_SCHEMES = (2 << AS_FORM_ANNOTATED) - 2,
-    AS_MAX_TRAILER = sizeof(struct as_claim) + AS_MAX_PROOF + sizeof(struct as_tail),
+    AS_MAX_STRIPPED = sizeof(struct as_claim) + AS_MAX_PROOF + sizeof(struct as_tail),
+    AS_MAX_TRAILER = AS_GROUP_SIZE,
 };
 
 /* A proof covers this and the payload. A tag is the first bytes of their AES-CMAC under the sender
@@ -121,6 +124,8 @@ AS_INLINE uint32_t as_trailer_size(uint8_t scheme)
         return AS_SHORT_SIZE;
     if (scheme == AS_FORM_ANNOTATED)
         return sizeof(struct as_trailer) + AS_LONG_SIZE;
+    if (scheme == AS_SCHEME_GROUP)
+        return AS_GROUP_SIZE;
     return scheme == AS_FORM_LONG ? AS_LONG_SIZE : 0;
 }
 
@@ -151,7 +156,7 @@ AS_INLINE bool as_tail_is_of(uint8_t scheme, const struct as_tail *tail, uint32_
 /* The scheme in which it is annotated, or AS_SCHEME_NONE. */
 AS_INLINE uint8_t as_tail_scheme(const struct as_tail *tail, uint32_t size)
 {
-    return tail->scheme && tail->scheme <= AS_FORM_ANNOTATED &&
+    return tail->scheme && tail->scheme <= AS_SCHEME_GROUP &&
                    as_tail_is_of(tail->scheme, tail, size)
                ? tail->scheme
                : AS_SCHEME_NONE;
@@ -197,7 +202,10 @@ AS_INLINE uint8_t as_digest_encode(uint64_t count)
 
 AS_INLINE const char *as_module_name(uint8_t module)
 {
-    return module == AS_MODULE_TRAFFIC ? "traffic" : module == AS_MODULE_MAIL ? "mail" : "unknown";
+    return module == AS_MODULE_TRAFFIC  ? "traffic"
+           : module == AS_MODULE_MAIL   ? "mail"
+           : module == AS_MODULE_MEMBER ? "member"
+                                        : "unknown";
 }
 
 AS_INLINE const char *as_tier_name(uint8_t tier)

@@ -1,5 +1,6 @@
 #include "lib/config/values.h"
 #include "lib/base/calendar.h"
+#include "lib/base/hex.h"
 
 #include <assayer/services.h>
 #include <ctype.h>
@@ -212,6 +213,11 @@ bool value_ports(const char *text, void *field, struct error *error)
 bool value_link_address(const char *text, void *field, struct error *error)
 {
     return ether_aton_r(text, field) || fail(error, "'%s' is not an Ethernet address", text);
+}
+
+bool value_hash(const char *text, void *field, struct error *error)
+{
+    return hex_decode(text, field, 32, error);
 }
 
 bool value_within(const char *name, uint64_t value, uint64_t least, uint64_t most, const char *unit,

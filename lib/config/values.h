@@ -15,6 +15,7 @@ value_parser value_lifetime;     /* the same, from a second to a year */
 value_parser value_time;         /* uint32_t, Unix seconds: "2030-01-31T12:00:00Z" */
 value_parser value_share;        /* double, 0 to 1: "5%" */
 value_parser value_link_address; /* six bytes: "02:00:00:00:00:01" */
+value_parser value_hash;         /* 32 bytes, in hexadecimal */
 value_parser value_ports;        /* struct as_ports, added to: "443", "8000-8080" */
 
 /* The place of `text` among `choices`, which end with NULL, in any letter case; or -1. */

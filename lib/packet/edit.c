@@ -1,5 +1,6 @@
 #include "lib/packet/edit.h"
 
+#include <assayer/confirm.h>
 #include <string.h>
 
 static uint32_t sum_at(const struct packet *packet, const uint8_t *place, uint32_t size)
@@ -145,4 +146,16 @@ uint8_t *packet_find_tcp_option(const struct packet *packet, uint8_t kind, uint8
         option += option[1];
     }
     return NULL;
+}
+
+void packet_strip(struct packet *packet)
+{
+    static const uint8_t blank[] = {AS_OPTION_NOP, AS_OPTION_NOP, AS_OPTION_NOP, AS_OPTION_NOP};
+    uint8_t *mark =
+        packet->protocol == AS_TCP
+            ? packet_find_tcp_option(packet, AS_OPTION_EXPERIMENT, sizeof(struct as_mark))
+            : NULL;
+    if (mark && as_is_mark((const struct as_mark *)mark, sizeof(struct as_mark)))
+        packet_overwrite(packet, mark, blank, sizeof blank);
+    packet_cut(packet, as_trailer_size(packet_scheme(packet)));
 }

@@ -28,6 +28,9 @@ void packet_append(struct packet *packet, const void *bytes, uint32_t size);
 /* Takes the last `size` bytes from the payload. They stay in the buffer. */
 void packet_cut(struct packet *packet, uint32_t size);
 
+/* Takes off its trailer, in any scheme, and blanks its mark, as the stripper does. */
+void packet_strip(struct packet *packet);
+
 /* Overwrites bytes of the transport header or the payload. */
 void packet_overwrite(struct packet *packet, void *place, const void *bytes, uint32_t size);
 

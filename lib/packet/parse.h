@@ -138,7 +138,7 @@ AS_INLINE uint8_t packet_scheme(const struct packet *packet)
 AS_INLINE struct as_claim *packet_claim(const struct packet *packet)
 {
     uint8_t scheme = packet_scheme(packet);
-    return scheme && scheme != AS_FORM_LONG && scheme != AS_FORM_SHORT
+    return as_proof_size(scheme) || scheme == AS_FORM_ANNOTATED
                ? (struct as_claim *)(packet->payload + packet->payload_size -
                                      as_trailer_size(scheme))
                : NULL;

@@ -54,12 +54,14 @@ struct scheme_list policy_schemes(const struct policy *policy, uint8_t module)
         return given_or(policy->packet_schemes, AS_SCHEME_SYMMETRIC);
     if (module == AS_MODULE_MAIL && policy->domains.count)
         return given_or(policy->mail_schemes, AS_SCHEME_ASYMMETRIC);
+    if (module == AS_MODULE_MEMBER && policy_attributed_zones(policy))
+        return given_or((struct scheme_list){0}, AS_SCHEME_GROUP);
     return (struct scheme_list){0};
 }
 
 bool policy_takes(const struct policy *policy, uint8_t module, uint8_t scheme)
 {
-    return scheme < AS_SCHEME_COUNT && policy_schemes(policy, module).all >> scheme & 1;
+    return scheme <= AS_SCHEME_GROUP && policy_schemes(policy, module).all >> scheme & 1;
 }
 
 bool policy_uses(const struct policy *policy, uint8_t scheme)

@@ -87,7 +87,10 @@ bool policy_revokes(const struct policy *policy, uint64_t sender)
     return false;
 }
 
-static const struct setting revoked_settings[] = {{"sender", value_revoked, 0, .flags = LIST}, {0}};
+static const struct setting revoked_settings[] = {
+    {"sender", value_revoked, 0, .flags = LIST},
+    {"machine", value_barred, offsetof(struct policy, group), .flags = LIST},
+    {0}};
 
 static const struct setting site_settings[] = {
     {"name", value_name, offsetof(struct policy, name), .flags = REQUIRED},
@@ -101,6 +104,7 @@ static const struct section_kind sections[] = {
     {"protect", zone_settings, open_zone, close_zone, .named = true},
     {"mail", mail_settings, .required = false},
     {"capabilities", capability_settings, .close = close_capabilities},
+    {"group", group_settings, open_group, .close = close_group},
     {"class", class_settings, open_class, .named = true},
     {"actions", action_settings, .required = false},
     {"spreaders", spreader_settings, .close = close_spreaders},
@@ -134,7 +138,8 @@ static bool complete(struct policy *policy, struct heading *blamed, struct error
         return fail(error, "[spreaders] needs the name 'delayed' for a queue of its own");
     return complete_boots(policy, blamed, error) && complete_parties(policy, blamed, error) &&
            complete_zones(policy, blamed, error) && complete_capabilities(policy, blamed, error) &&
-           complete_runtime(policy, blamed, error) && complete_web(policy, blamed, error);
+           complete_runtime(policy, blamed, error) && complete_web(policy, blamed, error) &&
+           complete_group(policy, blamed, error);
 }
 
 struct policy *policy_new(void)
@@ -195,6 +200,9 @@ void policy_free(struct policy *policy)
     free(policy->verifier_boots.items);
     free(policy->runtime.kernels);
     web_rules_free(&policy->web);
+    free(policy->group.updates);
+    free(policy->group.ids);
+    free(policy->group.barred);
     free(policy->filters);
     free(policy->parcels);
     free(policy);

@@ -4,6 +4,8 @@
 
 #include <assayer/attest.h>
 #include <assayer/capability.h>
+#include <assayer/daa.h>
+#include <assayer/group.h>
 #include <assayer/mail.h>
 #include <assayer/queue.h>
 #include <assayer/verdict.h>
@@ -162,6 +164,24 @@ struct web_rules {
     bool allows_violations;
 };
 
+struct group_rules {
+    bool is_on;
+    struct as_group_key key;
+    uint64_t needed;  /* openers */
+    uint64_t poll_ms; /* between a member's looks for a revocation */
+    struct as_group_update *updates;
+    size_t update_count;
+    struct as_hash *ids;       /* of each epoch, so one more than those */
+    struct as_machine *barred; /* under [revoked], and so from any later group too */
+    size_t barred_count;
+};
+
+/* With either of these, the CA is a DAA issuer, and verifiers take no certificate. */
+struct issuer_key {
+    bool is_given;
+    struct as_daa_key key;
+};
+
 struct policy {
     char name[AS_MAX_NAME];
     struct zone *zones;
@@ -181,6 +201,7 @@ struct policy {
     struct boot_list verifier_boots;
     struct runtime_rules runtime;
     struct web_rules web;
+    struct group_rules group;
     bool allows_sha1;
     bool is_lab; /* virtual TPMs can earn the minivisor tier */
     struct as_public_key *filters;
@@ -189,6 +210,7 @@ struct policy {
     size_t verifier_count;
     struct endpoint ca_address;
     struct as_public_key ca_key;
+    struct issuer_key issuer_keys[2]; /* for chips, and for virtual TPMs */
 
     /* From the [signature] section. */
     uint64_t serial;
@@ -251,6 +273,18 @@ bool domains_have(const struct domain_list *list, const char *domain);
 bool policy_allows_program(const struct policy *policy, const struct file_digest *digest);
 
 bool policy_has_capabilities(const struct policy *policy);
+
+bool policy_bars(const struct policy *policy, const struct as_machine *machine);
+size_t policy_attributed_zones(const struct policy *policy);
+struct as_hash policy_first_group_id(const struct as_hash *site, const struct as_group_key *key);
+
+static inline bool policy_has_daa(const struct policy *policy)
+{
+    return policy->issuer_keys[0].is_given || policy->issuer_keys[1].is_given;
+}
+
+/* For a credential with these flags. NULL if there is none. */
+const struct as_daa_key *policy_issuer_key(const struct policy *policy, uint8_t flags);
 
 bool policy_revokes(const struct policy *policy, uint64_t sender);
 

@@ -17,11 +17,6 @@ enum {
 const struct runtime_rules usual_runtime_rules = {
     .lifetime_ms = 2 * 60 * 1000, .generated_pages = UINT64_MAX, .timed.rounds = 1000 * 1000};
 
-static bool value_hash(const char *text, void *field, struct error *error)
-{
-    return hex_decode(text, field, sizeof(struct as_hash), error);
-}
-
 void *open_kernel(void *document, const char *name, struct error *error)
 {
     struct runtime_rules *rules = &((struct policy *)document)->runtime;

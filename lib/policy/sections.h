@@ -57,6 +57,13 @@ bool close_web(void *target, struct error *error);
 bool complete_web(struct policy *policy, struct heading *blamed, struct error *error);
 void web_rules_free(struct web_rules *rules);
 
+/* group.c */
+extern const struct setting group_settings[];
+bool value_barred(const char *text, void *field, struct error *error);
+section_opener open_group;
+bool close_group(void *target, struct error *error);
+bool complete_group(struct policy *policy, struct heading *blamed, struct error *error);
+
 /* modules.c */
 extern const struct setting mail_settings[];
 

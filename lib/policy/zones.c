@@ -94,6 +94,7 @@ const struct setting zone_settings[] = {
     {"udp", value_ports, offsetof(struct zone, services.udp), .flags = LIST},
     {"ping", value_flag, offsetof(struct zone, services.ping), .flags = 0},
     {"capabilities", value_granting, offsetof(struct zone, services.granting), .flags = 0},
+    {"attribution", value_flag, offsetof(struct zone, services.attribution), .flags = 0},
     {"delay", value_duration, offsetof(struct zone, delay_ms), .flags = 0},
     {"legacy-share", value_share, offsetof(struct zone, legacy_share), .flags = 0},
     {"mode", value_mode, offsetof(struct zone, monitor), .flags = 0},

@@ -80,8 +80,8 @@ static struct as_signed_trailer *sign(struct test_frame *frame, struct keeper *k
     make_frame(frame, "10.0.0.1", servers[site], AS_UDP, 21);
     struct traffic_packet sent = {packet_destination(packet), packet->protocol, packet->port, 21,
                                   packet->payload};
-    assert_true(
-        keeper_annotate(keeper, (struct stamping){AS_SCHEME_ASYMMETRIC, &sent, 1, &trailer}));
+    assert_true(keeper_annotate(
+        keeper, (struct stamping){AS_SCHEME_ASYMMETRIC, &sent, 1, .trailers = &trailer}));
     now_ms = NOW_MS + (uint32_t)(as_get32(&trailer.claim.stamp.time) - NOW_MS);
     packet_append(packet, &trailer, sizeof trailer);
     return (struct as_signed_trailer *)(packet->payload + 21);
