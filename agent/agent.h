@@ -26,7 +26,8 @@ struct agent {
     struct agent_config config;
     struct tpm tpm;
     struct tier tier;
-    struct writer boot_log; /* the events of Secure Boot; may be empty */
+    struct path credentials; /* the folder for those of DAA */
+    struct writer boot_log;  /* the events of Secure Boot; may be empty */
     struct follower follower;
     int news;                               /* for the renewers */
     struct site *sites[AS_MAX_AGENT_SITES]; /* by their number in the relay; NULL: free */
@@ -44,6 +45,8 @@ bool sites_load(struct agent *agent, struct error *error);
 /* Starts the renewers of those that are new. */
 void sites_start(struct agent *agent);
 void sites_follow_routes(struct agent *agent);
+/* As `on_doubt` in a struct signing. */
+void sites_doubt(void *agent, size_t number);
 void sites_stop(struct agent *agent);
 
 /* status.c */

@@ -11,6 +11,7 @@
 
 enum {
     DEFAULT_KEEPALIVE_MS = 2 * 60 * 1000,
+    DEFAULT_STOCK = 4000,
 };
 
 static bool value_keepalive(const char *text, void *field, struct error *error)
@@ -18,6 +19,12 @@ static bool value_keepalive(const char *text, void *field, struct error *error)
     *(uint64_t *)field = 0;
     return strcasecmp(text, "off") == 0 || value_lifetime(text, field, error) ||
            fail_in(error, "it is `off` or a time");
+}
+
+static bool value_stock(const char *text, void *field, struct error *error)
+{
+    return value_count(text, field, error) &&
+           value_within("it", *(uint64_t *)field, 0, MEMBER_MOST_STOCK, "", error);
 }
 
 static void *open_site(void *document, const char *name, struct error *error)
@@ -40,6 +47,8 @@ static const struct setting agent_settings[] = {
     {"control", value_text, AT(control), .flags = PATH},
     {"sites", value_text, AT(sites), .flags = PATH},
     {"mail", value_flag, AT(has_mail), .flags = 0},
+    {"attribution", value_flag, AT(has_attribution), .flags = 0},
+    {"precomputed", value_stock, AT(stock), .flags = 0},
     {"eventlog", value_text, AT(eventlog), .flags = PATH},
     {"profiles", value_text, AT(profiles), .flags = PATH},
     {"keepalive", value_keepalive, AT(keepalive_ms), .flags = 0},
@@ -58,6 +67,8 @@ bool agent_config_read(struct agent_config *config, const char *path, struct err
                                     .eventlog = EVENTLOG_PATH,
                                     .profiles = DEFAULT_PROFILES,
                                     .has_mail = true,
+                                    .has_attribution = true,
+                                    .stock = DEFAULT_STOCK,
                                     .keepalive_ms = DEFAULT_KEEPALIVE_MS};
     if (!ini_read_file(path, sections, config, error))
         return false;

@@ -13,7 +13,8 @@ struct agent_config {
     char interface[AS_MAX_NAME], user[AS_MAX_NAME];
     enum as_tier tier;
     uint64_t keepalive_ms;
-    bool has_mail;
+    bool has_mail, has_attribution;
+    uint64_t stock;           /* of precomputed group signatures, for each site */
     struct memberships fixed; /* its own [site] sections */
 };
 

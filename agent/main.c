@@ -2,6 +2,7 @@
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <linux/capability.h>
 #include <pwd.h>
 #include <signal.h>
@@ -12,13 +13,13 @@
 #include <unistd.h>
 
 #include "agent/agent.h"
-#include "agent/path/netlink.h"
 #include "agent/token/sandbox.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/daemon/control.h"
 #include "lib/daemon/daemon.h"
 #include "lib/daemon/places.h"
+#include "lib/device/netlink.h"
 #include "lib/policy/defaults.h"
 
 enum {
@@ -151,6 +152,8 @@ static bool annotate(struct agent *agent, struct event_base *loop, struct error 
         return false;
     if (!relay_start(&agent->relay, loop, id_of(config), config->keepalive_ms, error))
         return false;
+    agent->relay.signing.on_doubt = sites_doubt;
+    agent->relay.signing.context = agent;
     open_post(agent);
     int routes = netlink_watch(error);
     /* The one capability is for following the routes from one interface to another. */
@@ -187,6 +190,17 @@ static void set_up_tier(struct tier *tier, const struct agent_config *config)
     snprintf(tier->traffic_history, sizeof tier->traffic_history, "%s%s.sealed", place,
              is_fixed ? "" : "/minivisor");
     snprintf(tier->mail_stem, sizeof tier->mail_stem, "%s%s", place, is_fixed ? ".mail" : "/mail");
+}
+
+/* That of the joined sites, or else of the first site's state. */
+static struct path folder_for_credentials(const struct agent_config *config)
+{
+    struct path state, folder;
+    if (!config->sites[0])
+        memcpy(state.text, config->fixed.items[0].files.state, sizeof state.text);
+    snprintf(folder.text, sizeof folder.text, "%s",
+             config->sites[0] ? config->sites : dirname(state.text));
+    return folder;
 }
 
 /* Now, while it has the right to. A machine with none is refused only by sites that ask for it. */
@@ -229,6 +243,7 @@ static bool serve(struct agent *agent, struct error *error)
     if (!control)
         return false;
     set_up_tier(&agent->tier, config);
+    agent->credentials = folder_for_credentials(config);
     read_boot_log(agent);
     agent->faults = json_object();
     agent->news = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);

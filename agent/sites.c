@@ -23,7 +23,8 @@ static size_t number_of(const struct agent *agent, const char *name)
 static void discard(struct agent *agent, size_t number)
 {
     struct site *site = agent->sites[number];
-    agent->relay.accounts[number] = (struct account){0};
+    signing_settle(&agent->relay.signing);
+    agent->relay.accounts[number] = agent->relay.signing.accounts[number] = (struct account){0};
     agent->sites[number] = NULL;
     post_set_site(&agent->post, number, NULL, NULL);
     for (size_t i = 0; i < CHARGES; i++)
@@ -58,7 +59,14 @@ static bool wants_mail(const struct agent *agent, const struct policy *policy)
 
 static bool wants_traffic_token(const struct agent *agent, const struct policy *policy)
 {
-    return policy->zone_count && !agent_config_lacks_tpm(&agent->config);
+    return policy->zone_count > policy_attributed_zones(policy) &&
+           !agent_config_lacks_tpm(&agent->config);
+}
+
+static bool wants_member_key(const struct agent *agent, const struct policy *policy)
+{
+    return agent->config.has_attribution && policy_attributed_zones(policy) &&
+           !agent_config_lacks_tpm(&agent->config);
 }
 
 static bool add(struct agent *agent, const struct membership *membership, struct policy *policy,
@@ -78,6 +86,8 @@ static bool add(struct agent *agent, const struct membership *membership, struct
         wants_traffic_token(agent, policy) ? tier_traffic_keeper(&agent->tier, name, policy) : NULL;
     struct keeper *mail =
         wants_mail(agent, policy) ? tier_mail_keeper(&agent->tier, name, policy) : NULL;
+    struct keeper *member =
+        wants_member_key(agent, policy) ? keeper_new_member((uint32_t)agent->config.stock) : NULL;
     struct site *site = agent->sites[number] = must_allocate(1, sizeof *site);
     site->membership = *membership;
     site->policy = policy_share(policy);
@@ -85,10 +95,15 @@ static bool add(struct agent *agent, const struct membership *membership, struct
         .membership = &site->membership,
         .lease_ns = &agent->relay.steering.state->lease_ns[number],
         .news = agent->news,
+        .credentials = agent->credentials.text,
         .attester = {.tpm = &agent->tpm,
                      .boot_log = written(&agent->boot_log),
                      .profiles = membership->files.shows_kernel ? agent->config.profiles : NULL},
-        .charges = {[CHARGE_TRAFFIC] = {.keeper = traffic}, [CHARGE_MAIL] = {.keeper = mail}}};
+        .charges = {[CHARGE_TRAFFIC] = {.keeper = traffic},
+                    [CHARGE_MAIL] = {.keeper = mail},
+                    [CHARGE_MEMBER] = {.keeper = member}}};
+    signing_settle(&agent->relay.signing);
+    agent->relay.signing.accounts[number] = (struct account){.keeper = member};
     agent->relay.accounts[number] =
         (struct account){traffic, .spares_token = policy->grants.spares_tokens};
     post_set_site(&agent->post, number, policy, mail);
@@ -120,6 +135,7 @@ static bool is_same_site(const struct agent *agent, const struct site *site,
            strcmp(site->membership.source, membership->source) == 0 &&
            site->membership.files.shows_kernel == membership->files.shows_kernel &&
            !traffic == !wants_traffic_token(agent, policy) && !mail == !wants_mail(agent, policy) &&
+           !site->renewer.charges[CHARGE_MEMBER].keeper == !wants_member_key(agent, policy) &&
            ((!traffic && !mail) ||
             tier_has_minivisor(&agent->tier, policy, &(struct error){""}) ==
                 (keeper_tier(traffic ? traffic : mail) == AS_TIER_MINIVISOR));
@@ -243,6 +259,13 @@ void sites_follow_routes(struct agent *agent)
         links |= reach.links;
     }
     links_keep(&agent->relay.steering, links);
+}
+
+void sites_doubt(void *agent, size_t number)
+{
+    struct site *site = ((struct agent *)agent)->sites[number];
+    if (site && site->is_started && site->renewer.charges[CHARGE_MEMBER].keeper)
+        renewer_doubt(&site->renewer);
 }
 
 void sites_stop(struct agent *agent)

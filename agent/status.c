@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "agent/agent.h"
+#include "agent/member/following.h"
 #include "lib/base/clock.h"
 #include "lib/base/hex.h"
 #include "lib/daemon/control.h"
@@ -160,6 +161,15 @@ static json_t *capabilities_status(const struct account *account)
                      (json_int_t)account->capabilities.demotions);
 }
 
+static json_t *packets_status(const struct account *account)
+{
+    json_t *packets = json_object();
+    for (int passage = 0; passage < PASSAGE_COUNT; passage++)
+        json_object_set_new(packets, passage_words[passage].name,
+                            json_integer((json_int_t)account->passages[passage]));
+    return packets;
+}
+
 static json_t *traffic_status(struct site *site, const struct account *account, uint64_t now_ms)
 {
     struct standing standing =
@@ -178,11 +188,7 @@ static json_t *traffic_status(struct site *site, const struct account *account, 
         put_attempts(status, &standing);
     if (policy_has_capabilities(site->policy))
         json_object_set_new(status, "capabilities", capabilities_status(account));
-    json_t *packets = json_object();
-    for (int passage = 0; passage < PASSAGE_COUNT; passage++)
-        json_object_set_new(packets, passage_words[passage].name,
-                            json_integer((json_int_t)account->passages[passage]));
-    json_object_set_new(status, "packets", packets);
+    json_object_set_new(status, "packets", packets_status(account));
     return status;
 }
 
@@ -203,14 +209,45 @@ static json_t *mail_status(struct site *site, struct postal_site postal, uint64_
     return status;
 }
 
+static json_t *attribution_status(struct site *site, const struct account *account, uint64_t now_ms)
+{
+    if (!account->keeper)
+        return json_pack("{ss ss}", "state", "shut out", "why",
+                         "the config says 'attribution = no', or 'tpm = none'");
+    struct standing standing = standing_of(site, CHARGE_MEMBER);
+    struct member_report report;
+    bool has_key = now_ms < standing.until_ms && member_ask(account->keeper, &report);
+    json_t *status = json_pack("{ss}", "state", has_key ? "signing" : "shut out");
+    if (has_key)
+        json_object_update_new(
+            status, json_pack("{ss sI sI sI sI}", "machine", HEX_OF(report.machine), "revocations",
+                              (json_int_t)report.epoch, "precomputed", (json_int_t)report.stock,
+                              "signed-without", (json_int_t)report.prepared_in_haste,
+                              "renewal-in-seconds", seconds_until(standing.renewal_ms, now_ms)));
+    else
+        put_text(status, "why", why_no_token(&standing).text);
+    put_text(status, "obstacle", obstacle_of(site).text);
+    put_attempts(status, &standing);
+    json_object_set_new(status, "dropped-waiting", json_integer((json_int_t)account->dropped));
+    json_object_set_new(status, "packets", packets_status(account));
+    return status;
+}
+
 static json_t *site_status(struct agent *agent, size_t number)
 {
     struct site *site = agent->sites[number];
     const struct account *account = &agent->relay.accounts[number];
     struct postal_site postal = post_site(&agent->post, number);
     uint64_t now_ms = clock_steady_ms();
-    json_t *status = site->policy->zone_count ? traffic_status(site, account, now_ms)
-                                              : json_pack("{ss}", "state", "mail only");
+    size_t attributed = policy_attributed_zones(site->policy);
+    json_t *status =
+        site->policy->zone_count > attributed
+            ? traffic_status(site, account, now_ms)
+            : json_pack("{ss}", "state", attributed ? "attribution only" : "mail only");
+    if (attributed)
+        json_object_set_new(
+            status, "attribution",
+            attribution_status(site, &agent->relay.signing.accounts[number], now_ms));
     put_text(status, "source", site->membership.source);
     json_object_update_new(status, json_pack("{ss sI}", "owner", HEX_OF(site->policy->site),
                                              "policy-serial", (json_int_t)site->policy->serial));

@@ -82,7 +82,7 @@ static double time_round(struct stopwatch *stopwatch, enum contender contender, 
 {
     struct keeper *keeper = stopwatch->keepers[contender];
     struct stamping stamping = {AS_SCHEME_SYMMETRIC, stopwatch->packets, count,
-                                stopwatch->trailers};
+                                .trailers = stopwatch->trailers};
     uint64_t start_ns = clock_steady_ns(), elapsed_ns = 0, passes = 0;
     /* In ever longer runs, so that reading the clock costs next to nothing. */
     for (uint64_t goal = 1; elapsed_ns < ROUND_NS; goal *= 2) {
@@ -131,7 +131,8 @@ bool stopwatch_time_signing(double *ns, struct error *error)
     double times[SIGNATURES] = {0};
     for (size_t i = 0; ok && i < SIGNATURES; i++) {
         uint64_t start_ns = clock_steady_ns();
-        ok = keeper_annotate(keeper, (struct stamping){site.scheme, &packet, 1, &trailer}) ||
+        ok = keeper_annotate(keeper,
+                             (struct stamping){site.scheme, &packet, 1, .trailers = &trailer}) ||
              fail(error, "the module gave no trailer");
         times[i] = (double)(clock_steady_ns() - start_ns);
     }

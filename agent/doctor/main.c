@@ -119,7 +119,7 @@ static void examine_sandbox(struct findings *findings)
     int status = -1;
     pid_t child = fork();
     if (child == 0)
-        _exit(sandbox_confine(&said) ? EXIT_DONE : EXIT_UNUSABLE);
+        _exit(sandbox_confine(false, &said) ? EXIT_DONE : EXIT_UNUSABLE);
     if (child < 0 || waitpid(child, &status, 0) < 0 || status != 0)
         error_set(&said, "a process cannot confine itself");
     note(findings, "sandbox", ESSENTIAL, status == 0, &said,

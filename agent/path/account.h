@@ -29,6 +29,7 @@ struct account {
     struct {
         uint64_t requests, grants, refusals, demotions;
     } capabilities;
+    uint64_t dropped; /* frames that waited too long for a group signature */
     uint64_t passages[PASSAGE_COUNT];
     uint64_t last_ms[PASSAGE_COUNT];
     struct as_digest digest; /* in the last trailer */

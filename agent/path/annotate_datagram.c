@@ -51,7 +51,7 @@ static void send_probe(struct batch *batch, const struct passenger *cause, struc
 
 /* A datagram that fits the path may not with a trailer, and too-big messages are often filtered.
  * Nothing would send it again, so a large one is annotated only once a probe as large came back. */
-static bool is_known_to_fit(struct batch *batch, const struct passenger *passenger,
+static bool is_known_to_fit(struct batch *batch, struct passenger *passenger,
                             struct remote_port *service, uint32_t size, uint64_t now_ms)
 {
     struct probing *sizing = &service->sizing;
@@ -66,6 +66,7 @@ static bool is_known_to_fit(struct batch *batch, const struct passenger *passeng
         service->asked_size = asked;
         send_probe(batch, passenger, sizing, asked, now_ms);
     }
+    passenger->awaits_probe = !fits;
     return fits;
 }
 
@@ -77,11 +78,16 @@ enum passage annotate_datagram(struct annotator *annotator, struct passenger *pa
                            .remote_port = packet->port,
                            .protocol = packet->protocol};
     struct remote_port *service = &flows_get(&annotator->flows, &key)->service;
-    if (now_ms >= service->probing.next_ms)
+    if (now_ms >= service->probing.next_ms) {
+        passenger->is_in_doubt =
+            service->probing.asking && passenger->origin.scheme == AS_SCHEME_GROUP;
         send_probe(annotator->batch, passenger, &service->probing, 0, now_ms);
+    }
     if (now_ms >= service->probing.confirmed_until_ms ||
-        !(service->schemes >> passenger->origin.scheme & 1))
+        !(service->schemes >> passenger->origin.scheme & 1)) {
+        passenger->awaits_probe = service->probing.asking;
         return PASSAGE_UNCONFIRMED;
+    }
     uint32_t size = packet_ip_size(packet) + as_trailer_size(passenger->origin.scheme);
     return is_known_to_fit(annotator->batch, passenger, service, size, now_ms) ? PASSAGE_ANNOTATED
                                                                                : PASSAGE_NO_ROOM;

@@ -11,6 +11,7 @@ enum {
     SACK_BLOCK = 8,
     MSS_OPTION_SIZE = 4,
     LEAST_MSS = 536,
+    LEAST_SIGNED_MSS = 88, /* such a segment cannot go plain instead */
     /* A segment further than this from the last belongs to another connection on the same ports,
      * whose handshake the agent did not see. */
     SEQUENCE_REACH = 1 << 26,
@@ -165,16 +166,21 @@ static void remember(struct flow *flow, const struct passenger *passenger)
     flow->is_open = connection->needs_keepalive;
 }
 
+/* False if it has been sent before. */
+static bool note_new_data(struct connection *connection, uint32_t sequence, uint32_t size)
+{
+    bool is_new = (int32_t)(sequence - connection->unsent_sequence) >= 0;
+    if (is_new && size)
+        connection->unsent_sequence = sequence + size;
+    return is_new;
+}
+
 /* A path that reshapes annotated segments loses them every time. So from its third try on, every
  * other copy of a segment goes plain; and after a few such segments in a row, all the rest. */
 static bool needs_plain_try(struct connection *connection, uint32_t sequence, uint32_t size)
 {
-    if (size == 0)
+    if (size == 0 || note_new_data(connection, sequence, size))
         return false;
-    if ((int32_t)(sequence - connection->unsent_sequence) >= 0) {
-        connection->unsent_sequence = sequence + size;
-        return false;
-    }
     if (sequence != connection->repeated_sequence) {
         connection->repeated_sequence = sequence;
         connection->repeats = 0;
@@ -215,7 +221,9 @@ enum passage annotate_tcp(struct annotator *annotator, struct passenger *passeng
                              (int32_t)(sequence - connection->unsent_sequence) < 0 &&
                              now_ms >= connection->last_ms + SILENCE_MS;
     connection->last_ms = now_ms;
-    if (needs_plain_try(connection, sequence, packet->payload_size))
+    if (passenger->origin.scheme == AS_SCHEME_GROUP) /* a plain try would only be dropped */
+        note_new_data(connection, sequence, packet->payload_size);
+    else if (needs_plain_try(connection, sequence, packet->payload_size))
         return PASSAGE_RETRIED;
     if (tcp->flags & AS_TCP_FIN && packet->payload_size)
         split_off_fin(annotator->batch, passenger, connection->mtu);
@@ -251,7 +259,11 @@ static void lower_mss(struct packet *packet, const struct connection *connection
     if (!field)
         return;
     uint32_t largest = as_min(as_get16(field) + bare_headers(packet), mtu);
-    if (largest < bare_headers(packet) + LEAST_MSS + overhead)
+    bool is_signed = connection->scheme == AS_SCHEME_GROUP;
+    if (is_signed &&
+        packet->version == 6) /* no later too-big message could make room for this one */
+        largest = as_min(largest, LEAST_MTU_IPV6);
+    if (largest < bare_headers(packet) + (is_signed ? LEAST_SIGNED_MSS : LEAST_MSS) + overhead)
         return;
     as_put16(&lowered, (uint16_t)(largest - bare_headers(packet) - overhead));
     packet_overwrite(packet, field, &lowered, sizeof lowered);

@@ -4,7 +4,6 @@
 
 enum {
     LEAST_MTU_IPV4 = 576,
-    LEAST_MTU_IPV6 = 1280,
     QUOTED_AT_LEAST = 8, /* bytes of the transport header: the ports, and TCP's sequence */
 };
 

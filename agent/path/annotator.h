@@ -28,6 +28,10 @@ enum reception annotator_inbound(struct annotator *annotator, struct origin orig
 
 /* The rest is shared among the annotate_*.c. */
 
+enum {
+    LEAST_MTU_IPV6 = 1280,
+};
+
 enum passage annotate_tcp(struct annotator *annotator, struct passenger *passenger,
                           uint64_t now_ms);
 enum passage annotate_datagram(struct annotator *annotator, struct passenger *passenger,

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "agent/path/train.h"
+#include "lib/group/signed.h"
 #include "lib/packet/build.h"
 #include "lib/packet/edit.h"
 
@@ -33,7 +34,8 @@ struct passenger *batch_add(struct batch *batch, struct origin origin, uint32_t 
     }
     batch->size += size + as_tcp_overhead(passenger->origin.scheme);
     batch->packet_count += passenger_packets(passenger);
-    if (passenger->origin.scheme == AS_SCHEME_ASYMMETRIC)
+    if (passenger->origin.scheme == AS_SCHEME_ASYMMETRIC ||
+        passenger->origin.scheme == AS_SCHEME_GROUP)
         batch->signatures += passenger_packets(passenger);
     return passenger;
 }
@@ -49,6 +51,20 @@ static struct traffic_packet *describe(const struct passenger *passenger,
                                          (uint16_t)as_min(size, packet->payload_size - at),
                                          packet->payload + at};
     return out;
+}
+
+/* What the group scheme signs besides. Each segment of a train has its own sequence number. */
+static void particularise(const struct passenger *passenger, struct member_packet *out)
+{
+    const struct packet *packet = &passenger->packet;
+    struct as_group_header header = signed_header_of(packet);
+    uint32_t size = passenger_payload_size(passenger), count = passenger_packets(passenger);
+    for (uint32_t i = 0, at = 0; i < count; i++, at += size) {
+        out[i] = (struct member_packet){
+            header, .source_port = ((const struct as_udp *)packet->transport)->source};
+        as_put32(&out[i].header.sequence, as_get32(&header.sequence) + at);
+        as_put16(&out[i].payload_size, (uint16_t)as_min(size, packet->payload_size - at));
+    }
 }
 
 /* Passengers in a row for one site and scheme, and the packets among them that are to be annotated.
@@ -73,7 +89,8 @@ static struct run run_from(struct batch *batch, struct passenger *start)
                       start,
                       start->origin.account,
                       {token_scheme(start->origin.scheme), batch->packets + start->first,
-                       .trailers = batch->trailers + (size_t)start->first * AS_MAX_TRAILER}};
+                       .trailers = batch->trailers + (size_t)start->first * AS_MAX_TRAILER,
+                       batch->particulars + start->first}};
     for (; run.end < batch->passengers + batch->passenger_count &&
            run.end->origin.account == run.account && run.end->origin.scheme == start->origin.scheme;
          run.end++)
@@ -91,8 +108,11 @@ void batch_ask(struct batch *batch)
         if (passenger->passage == PASSAGE_ANNOTATED && token_scheme(passenger->origin.scheme) &&
             !passenger->origin.account->keeper)
             passenger->passage = PASSAGE_NO_TOKEN;
-        if (passenger->passage == PASSAGE_ANNOTATED)
-            next = describe(passenger, next);
+        if (passenger->passage != PASSAGE_ANNOTATED)
+            continue;
+        if (passenger->origin.scheme == AS_SCHEME_GROUP)
+            particularise(passenger, batch->particulars + passenger->first);
+        next = describe(passenger, next);
     }
     struct run run = run_from(batch, batch->passengers);
     if (run.stamping.count && run.stamping.scheme)
@@ -132,7 +152,7 @@ static void collect(struct batch *batch, const struct run *run)
         passenger->trailers = ok ? next : NULL;
         next += passenger_packets(passenger) * size;
     }
-    if (ok && run->stamping.scheme)
+    if (ok && as_proof_size(run->stamping.scheme))
         run->account->digest = ((const struct as_claim *)(next - size))->stamp.digest;
 }
 
@@ -169,6 +189,8 @@ void batch_ship(struct batch *batch, const struct shipper *shipper, uint64_t now
 {
     for (struct passenger *passenger = batch->passengers;
          passenger < batch->passengers + batch->passenger_count; passenger++) {
+        if (passenger->is_seated)
+            continue;
         if (!passenger->is_probe) {
             passenger->origin.account->passages[passenger->passage] += passenger_packets(passenger);
             passenger->origin.account->last_ms[passenger->passage] = now_ms;

@@ -32,9 +32,11 @@ struct origin {
 struct passenger {
     struct origin origin;
     struct frame frame;
-    struct packet packet;         /* `transport` is NULL if it was not understood */
-    uint16_t segment_size;        /* 0 unless it is a train */
-    bool is_probe;                /* not the kernel's: never counted, and never sent plain */
+    struct packet packet;  /* `transport` is NULL if it was not understood */
+    uint16_t segment_size; /* 0 unless it is a train */
+    bool is_probe;         /* not the kernel's: never counted, and never sent plain */
+    bool awaits_probe;     /* only the answer to one keeps it plain */
+    bool is_seated;        /* it waits in the anteroom, and is neither counted nor sent now */
     bool is_opening, is_in_doubt; /* see struct departure */
     enum passage passage;
     struct passport passport;
@@ -48,6 +50,7 @@ struct batch {
     size_t passenger_count, packet_count, size, signatures;
     struct passenger passengers[BATCH_PASSENGERS + BATCH_ADDED];
     struct traffic_packet packets[BATCH_PACKETS + TRAIN_MAX_SEGMENTS + BATCH_ADDED];
+    struct member_packet particulars[BATCH_PACKETS + TRAIN_MAX_SEGMENTS + BATCH_ADDED];
     uint8_t trailers[(BATCH_PACKETS + TRAIN_MAX_SEGMENTS + BATCH_ADDED) * AS_MAX_TRAILER];
     uint8_t
         bytes[BATCH_BYTES + BATCH_ADDED * (MAX_FRAME + sizeof(struct as_mark) + AS_MAX_TRAILER)];

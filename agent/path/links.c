@@ -1,6 +1,6 @@
 #include "agent/path/links.h"
 
-#include "agent/path/netlink.h"
+#include "lib/device/netlink.h"
 
 static void sign(struct reach *reach, const void *data, size_t size)
 {

@@ -34,6 +34,7 @@ static void take_inbound(struct relay *relay, struct origin origin, struct frame
     enum reception reception = annotator_inbound(&relay->annotator, origin, frame, now_ms);
     if (reception == RECEPTION_OWN) {
         end_waiting(relay);
+        signing_call(&relay->signing, now_ms);
     } else if (reception == RECEPTION_WAIT && relay->waiting_count < RELAY_WAITING &&
                frame.size <= sizeof relay->waiting->bytes) {
         struct waiting *next = &relay->waiting[relay->waiting_count++];
@@ -50,6 +51,10 @@ static void take_inbound(struct relay *relay, struct origin origin, struct frame
 /* A token in the asymmetric scheme is never used for requests, whose checks must be cheap. */
 static struct origin origin_of(struct relay *relay, uint16_t tag, uint64_t now_ms)
 {
+    uint32_t mtu = (uint32_t)relay->steering.links[tag_link(tag)].mtu;
+    if (tag & TAG_GROUP)
+        return (struct origin){&relay->signing.accounts[tag & TAG_SITE_MASK],
+                               tag & (uint16_t)~TAG_TRAILERS, mtu, .scheme = AS_SCHEME_GROUP};
     struct account *account = &relay->accounts[tag & TAG_SITE_MASK];
     uint8_t scheme = account->keeper ? keeper_scheme(account->keeper) : AS_SCHEME_NONE;
     /* The renewer's publish() stores it. It guards no other data. */
@@ -59,8 +64,7 @@ static struct origin origin_of(struct relay *relay, uint16_t tag, uint64_t now_m
     if (tag & TAG_CAPABILITIES &&
         (!has_token || (scheme == AS_SCHEME_SYMMETRIC && !account->spares_token)))
         scheme = account->keeper ? AS_FORM_ANNOTATED : AS_FORM_LONG;
-    return (struct origin){account, tag & (uint16_t)~TAG_TRAILERS,
-                           (uint32_t)relay->steering.links[tag_link(tag)].mtu,
+    return (struct origin){account, tag & (uint16_t)~TAG_TRAILERS, mtu,
                            scheme ? scheme : AS_SCHEME_SYMMETRIC, /* any, if it gets no trailer */
                            has_token};
 }
@@ -71,6 +75,8 @@ static void take(struct relay *relay, const struct arrival *arrival, uint64_t no
     struct origin origin = origin_of(relay, arrival->tag, now_ms);
     if (arrival->tag & TAG_INBOUND)
         take_inbound(relay, origin, arrival->frame, now_ms);
+    else if (origin.scheme == AS_SCHEME_GROUP)
+        signing_offer(&relay->signing, origin, arrival->frame, arrival->segment_size, now_ms);
     else
         annotator_outbound(
             annotator,
@@ -146,6 +152,7 @@ bool relay_start(struct relay *relay, struct event_base *loop, uint32_t id, uint
         return false;
     }
     relay->shipper = (struct shipper){write_to, &steering->tap};
+    relay->signing = (struct signing){loop, &relay->annotator, .shipper = &relay->shipper};
     relay->readable = daemon_watch(loop, steering->tap.fd, on_readable, relay);
     relay->patience = daemon_timer(loop, on_patience, relay);
     /* A connection that falls silent just after a round is nudged two rounds later. */
@@ -156,6 +163,7 @@ bool relay_start(struct relay *relay, struct event_base *loop, uint32_t id, uint
 
 void relay_stop(struct relay *relay)
 {
+    signing_stop(&relay->signing);
     event_free(relay->readable);
     event_free(relay->patience);
     if (relay->round)

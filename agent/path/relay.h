@@ -4,7 +4,7 @@
 
 #include <event2/event.h>
 
-#include "agent/path/annotator.h"
+#include "agent/path/signing.h"
 #include "agent/path/steering.h"
 #include "lib/packet/build.h"
 
@@ -20,6 +20,7 @@ struct relay {
     struct shipper shipper;
     struct annotator annotator;
     struct batch batches[2];
+    struct signing signing;
     /* SYN-ACKs that wait for a grant, so that the first data need not go as requests. */
     struct waiting {
         uint16_t tag, size;

@@ -8,7 +8,7 @@
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
 
-#include "agent/path/netlink.h"
+#include "lib/device/netlink.h"
 
 /* A device that computes no checksums does not segment either. */
 bool segmenter_switch_offloads_off(const struct segmenter *segmenter, struct error *error)

@@ -40,13 +40,13 @@ AS_INLINE int steer(struct __sk_buff *skb, const struct as_services *services, u
 {
     uint32_t site = services->site & TAG_SITE_MASK, link = 0;
     uint64_t now_ns = bpf_ktime_get_boot_ns();
+    uint16_t needs = services->attribution ? TAG_GROUP : services->granting ? TAG_CAPABILITIES : 0;
     while (link < STEER_LINKS && state.links[link] != skb->ifindex)
         link++;
-    if (link == STEER_LINKS || (!services->granting && now_ns >= state.lease_ns[site]) ||
+    if (link == STEER_LINKS || (!needs && now_ns >= state.lease_ns[site]) ||
         !bpf_map_lookup_elem(&alive, &(uint32_t){0}) || !agent_keeps_up(skb, now_ns) ||
         bpf_skb_vlan_push(skb, bpf_htons(AS_ETHER_VLAN),
-                          TAG_STEERED | (services->granting ? TAG_CAPABILITIES : 0) | direction |
-                              link << TAG_LINK_SHIFT | site))
+                          TAG_STEERED | needs | direction | link << TAG_LINK_SHIFT | site))
         return TC_ACT_UNSPEC;
     return (int)bpf_redirect(tap, 0);
 }

@@ -18,13 +18,14 @@ enum {
     /* Set by the agent, for a train that has a trailer after each segment: their scheme. */
     TAG_SCHEME_SHIFT = 9,
     TAG_TRAILERS = 7 << TAG_SCHEME_SHIFT,
-    /* The same bits, on the way to the agent: the zone has capabilities. */
+    /* The same bits, on the way to the agent: the zone has capabilities, or attribution. */
     TAG_CAPABILITIES = 1 << TAG_SCHEME_SHIFT,
+    TAG_GROUP = 2 << TAG_SCHEME_SHIFT,
 };
 
 _Static_assert(AS_MAX_AGENT_SITES == 1 << TAG_LINK_SHIFT, "the site's bits");
 _Static_assert(STEER_LINKS << TAG_LINK_SHIFT == TAG_INBOUND, "the link's bits");
-_Static_assert(AS_FORM_ANNOTATED <= TAG_TRAILERS >> TAG_SCHEME_SHIFT, "the scheme's bits");
+_Static_assert(AS_SCHEME_GROUP <= TAG_TRAILERS >> TAG_SCHEME_SHIFT, "the scheme's bits");
 
 AS_INLINE uint32_t tag_link(uint32_t tag)
 {

@@ -1,7 +1,7 @@
 #include "agent/path/steering.h"
 
-#include "agent/path/netlink.h"
 #include "agent/path/steer.skel.h"
+#include "lib/device/netlink.h"
 
 static bool load(struct steering *steering, struct error *error)
 {

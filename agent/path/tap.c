@@ -1,15 +1,12 @@
 #include "agent/path/tap.h"
 
-#include <fcntl.h>
-#include <net/if.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <linux/if_tun.h>
 #include <linux/virtio_net.h>
 
-#include "agent/path/netlink.h"
+#include "lib/device/ethertap.h"
 
 enum {
     ADDRESSES = offsetof(struct as_ethernet, type),
@@ -22,15 +19,9 @@ struct label {
 
 bool tap_open(struct tap *tap, bool takes_trains, struct error *error)
 {
-    struct ifreq request = {.ifr_name = "assayer%d",
-                            .ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR};
     unsigned long offloads = takes_trains ? TUN_F_CSUM | TUN_F_TSO4 | TUN_F_TSO6 : 0;
-    tap->fd = open("/dev/net/tun", O_RDWR | O_NONBLOCK | O_CLOEXEC);
-    if (tap->fd < 0 || ioctl(tap->fd, TUNSETIFF, &request) < 0 ||
-        ioctl(tap->fd, TUNSETOFFLOAD, offloads) < 0 || !netlink_bring_up(request.ifr_name))
-        return fail_errno(error, "cannot make a TAP device, which needs root and /dev/net/tun");
-    tap->index = (int)if_nametoindex(request.ifr_name);
-    return true;
+    tap->fd = ethertap_open("assayer%d", IFF_VNET_HDR, offloads, &tap->index, error);
+    return tap->fd >= 0;
 }
 
 void tap_close(struct tap *tap)

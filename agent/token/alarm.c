@@ -42,9 +42,10 @@ void alarm_ring(const struct alarm *alarm)
     eventfd_write(alarm->bell, 1);
 }
 
-enum waking alarm_sleep(struct alarm *alarm, uint64_t until_ms, int watched)
+enum waking alarm_sleep(struct alarm *alarm, uint64_t until_ms, const int watched[ALARM_LIFELINES])
 {
-    struct pollfd sources[] = {{watched, 0, 0},
+    struct pollfd sources[] = {{watched[0], 0, 0},
+                               {watched[1], 0, 0},
                                {alarm->bell, POLLIN, 0},
                                {alarm->timer, POLLIN, 0},
                                {alarm->clock_watch, POLLIN, 0}};
@@ -61,7 +62,7 @@ enum waking alarm_sleep(struct alarm *alarm, uint64_t until_ms, int watched)
             alarm->suspended_ms = suspended_ms();
             return WOKE_FROM_SUSPEND;
         }
-        if (sources[0].revents)
+        if (sources[0].revents || sources[1].revents)
             return WOKE_TO_HANG_UP;
         if (eventfd_read(alarm->bell, &(eventfd_t){0}) == 0)
             return WOKE_TO_BELL;

@@ -6,6 +6,10 @@
 
 #include "lib/base/error.h"
 
+enum {
+    ALARM_LIFELINES = 2,
+};
+
 struct alarm {
     int bell, timer, clock_watch;
     uint64_t suspended_ms; /* since the boot, when last seen */
@@ -25,7 +29,7 @@ void alarm_close(struct alarm *alarm);
 /* For any thread. It ends the present sleep, or else the next. */
 void alarm_ring(const struct alarm *alarm);
 
-/* `until_ms` is by clock_steady_ms(). `watched` is a descriptor that may hang up, or -1. */
-enum waking alarm_sleep(struct alarm *alarm, uint64_t until_ms, int watched);
+/* `until_ms` is by clock_steady_ms(). Each of `watched` is a descriptor that may hang up, or -1. */
+enum waking alarm_sleep(struct alarm *alarm, uint64_t until_ms, const int watched[ALARM_LIFELINES]);
 
 #endif

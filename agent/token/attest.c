@@ -119,7 +119,7 @@ static enum reception take_decision(struct exchange *exchange, uint8_t *datagram
 {
     struct attestation *result = exchange->result;
     uint8_t type = as_attest_type_of(datagram, size);
-    if (as_grant_scheme(datagram, size) &&
+    if (keeper_grant_scheme((struct span){datagram, size}) &&
         keeper_install(exchange->keeper, exchange->module.slot, (struct span){datagram, size},
                        &result->token, &result->time_ms, error))
         return ACCEPTED;
@@ -147,8 +147,8 @@ static bool fits_datagram(const struct exchange *exchange)
     size_t survey =
         exchange->shows_kernel ? sizeof(struct as_report) + sizeof(struct as_timed_proof) : 0;
     return keeper_tier(exchange->keeper) == AS_TIER_MINIVISOR ||
-           REQUEST_OVERHEAD + survey + attester->identity.certificate_size + values +
-                   (sends_log(exchange) ? attester->boot_log.size : 0) <=
+           REQUEST_OVERHEAD + survey + identity_size(&attester->identity, attester->policy) +
+                   values + (sends_log(exchange) ? attester->boot_log.size : 0) <=
                AS_MAX_DATAGRAM;
 }
 
@@ -185,7 +185,8 @@ static bool write_evidence(const struct exchange *exchange, struct writer *out, 
         pcrs = (struct selection){BANK_SHA256, AS_MINIVISOR_PCRS};
     else if (pcrs.mask & ~boots->mask) /* they could tell machines apart */
         return fail(error, "it asks for PCRs that this copy of the policy does not name");
-    bool ok = identity_quote(&attester->identity, attester->tpm, attester->policy,
+    bool is_member = holder_module(keeper_holder(exchange->keeper)) == AS_MODULE_MEMBER;
+    bool ok = identity_quote(&attester->identity, is_member, attester->tpm, attester->policy,
                              &exchange->module.binding, pcrs, out, error);
     if (sends_log(exchange))
         write_field(out, attester->boot_log);

@@ -43,6 +43,13 @@ struct holder *holder_new(uint8_t module, enum lodging lodging)
     return holder;
 }
 
+struct holder *holder_new_member(uint32_t stock)
+{
+    struct holder *holder = holder_new(AS_MODULE_MEMBER, IN_SANDBOX);
+    holder->sandbox.stock = stock;
+    return holder;
+}
+
 void holder_free(struct holder *holder)
 {
     if (!holder)
@@ -76,6 +83,11 @@ uint32_t holder_lives(const struct holder *holder)
 int holder_lifeline(const struct holder *holder)
 {
     return holder->sandbox.fd;
+}
+
+bool holder_has_ended(const struct holder *holder)
+{
+    return holder_is_sandbox(holder) && !sandbox_is_running(&holder->sandbox);
 }
 
 /* Any process can keep MiniVisor busy. While one does, packets do not wait, and go plain. */

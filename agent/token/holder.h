@@ -17,6 +17,8 @@ enum lodging {
 };
 
 struct holder *holder_new(uint8_t module, enum lodging lodging);
+/* The member module, in a sandbox, where it keeps up to `stock` signatures ready. */
+struct holder *holder_new_member(uint32_t stock);
 void holder_free(struct holder *holder);
 
 uint8_t holder_module(const struct holder *holder);
@@ -29,6 +31,7 @@ bool holder_revive(struct holder *holder, int news, struct error *error);
 uint32_t holder_lives(const struct holder *holder);
 /* A descriptor that hangs up when the sandbox ends, or -1; for the only thread that revives it. */
 int holder_lifeline(const struct holder *holder);
+bool holder_has_ended(const struct holder *holder);
 
 /* `size` is the room for the answer, and then its size. */
 enum as_call_status holder_call(struct holder *holder, enum as_operation operation,

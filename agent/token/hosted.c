@@ -5,15 +5,21 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "agent/member/member.h"
 #include "lib/base/clock.h"
 #include "lib/base/memory.h"
 #include "minivisor/modules/mail/mail.h"
 #include "minivisor/modules/traffic/traffic.h"
 
+enum {
+    LULL_MS = 5, /* or a transfer would wait for a precursor at each call */
+};
+
 struct hosted {
-    const struct module_kind *kind;
+    const struct module_kind *kind; /* NULL for the member module */
     struct wallet *module;
     uint64_t started_ms;
+    bool has_rested;
 };
 
 static enum as_call_status serve(struct hosted *hosted, uint8_t operation, struct span request,
@@ -26,18 +32,18 @@ static enum as_call_status serve(struct hosted *hosted, uint8_t operation, struc
                                .answer = answer,
                                .request_size = (uint32_t)request.size,
                                .answer_room = (uint32_t)*size};
-    enum as_call_status status = module_serve(hosted->kind, hosted->module, &call);
+    enum as_call_status status = hosted->kind ? module_serve(hosted->kind, hosted->module, &call)
+                                              : member_serve(hosted->module, &call);
     *size = call.answer_size;
+    hosted->has_rested = false;
     return status;
 }
 
 /* The state's key stays zero: there is none that root could not get. Its seal finds damage. */
-struct hosted *hosted_new(uint8_t module)
+static struct hosted *start(const struct module_kind *kind, struct wallet *module)
 {
-    const struct module_kind *kind = module == AS_MODULE_MAIL ? &mail_kind : &traffic_kind;
     struct hosted *hosted = must_allocate(1, sizeof *hosted);
-    *hosted = (struct hosted){kind, must_allocate(1, kind->size), clock_steady_ms()};
-    mlock(hosted->module, kind->size); /* out of swap, where the limits allow */
+    *hosted = (struct hosted){kind, module, .started_ms = clock_steady_ms()};
     struct module_secrets secrets = {0};
     if (getentropy(&secrets.seed, sizeof secrets.seed) < 0)
         abort();
@@ -46,21 +52,54 @@ struct hosted *hosted_new(uint8_t module)
     return hosted;
 }
 
+struct hosted *hosted_new(uint8_t module)
+{
+    const struct module_kind *kind = module == AS_MODULE_MAIL ? &mail_kind : &traffic_kind;
+    struct wallet *variables = must_allocate(1, kind->size);
+    mlock(variables, kind->size); /* out of swap, where the limits allow */
+    return start(kind, variables);
+}
+
+struct hosted *hosted_new_member(size_t stock, struct error *error)
+{
+    struct wallet *variables = member_new(stock, error);
+    return variables ? start(NULL, variables) : NULL;
+}
+
 void hosted_free(struct hosted *hosted)
 {
     if (!hosted)
         return;
-    explicit_bzero(hosted->module, hosted->kind->size);
-    free(hosted->module);
+    if (hosted->kind) {
+        explicit_bzero(hosted->module, hosted->kind->size);
+        free(hosted->module);
+    } else {
+        member_free(hosted->module);
+    }
     free(hosted);
 }
 
 enum as_call_status hosted_call(struct hosted *hosted, uint8_t operation, struct span request,
                                 void *answer, size_t *size)
 {
-    /* To start it again would let the caller choose its seed. Only mail's history is worth keeping.
-     */
-    if (operation == MODULE_OP_START || (operation > AS_OP_ANNOTATE && hosted->kind != &mail_kind))
+    /* To start it again would let the caller choose its seed. Traffic's history is not worth
+     * keeping. */
+    if (operation == MODULE_OP_START ||
+        (operation > AS_OP_ANNOTATE && hosted->kind == &traffic_kind))
         return AS_CALL_UNKNOWN;
     return serve(hosted, operation, request, answer, size);
+}
+
+int hosted_rest_ms(const struct hosted *hosted)
+{
+    enum member_need need = hosted->kind ? MEMBER_NEEDS_NOTHING : member_need(hosted->module);
+    if (need == MEMBER_NEEDS_NOTHING)
+        return -1;
+    return need == MEMBER_NEEDS_STOCK && !hosted->has_rested ? LULL_MS : 0;
+}
+
+void hosted_work(struct hosted *hosted)
+{
+    hosted->has_rested = true;
+    member_prepare(hosted->module);
 }

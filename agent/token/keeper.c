@@ -30,21 +30,27 @@ struct keeper *keeper_new_in(struct holder *holder)
     return keeper;
 }
 
-static struct keeper *keeper_alone(enum lodging lodging)
+static struct keeper *keeper_alone(struct holder *holder)
 {
-    struct keeper *keeper = keeper_new_in(holder_new(AS_MODULE_TRAFFIC, lodging));
+    struct keeper *keeper = keeper_new_in(holder);
     keeper->owns_holder = true;
     return keeper;
 }
 
 struct keeper *keeper_new(enum as_tier tier)
 {
-    return keeper_alone(tier == AS_TIER_MINIVISOR ? IN_HYPERVISOR : IN_CALLER);
+    return keeper_alone(
+        holder_new(AS_MODULE_TRAFFIC, tier == AS_TIER_MINIVISOR ? IN_HYPERVISOR : IN_CALLER));
 }
 
 struct keeper *keeper_new_sandboxed(void)
 {
-    return keeper_alone(IN_SANDBOX);
+    return keeper_alone(holder_new(AS_MODULE_TRAFFIC, IN_SANDBOX));
+}
+
+struct keeper *keeper_new_member(uint32_t stock)
+{
+    return keeper_alone(holder_new_member(stock));
 }
 
 void keeper_free(struct keeper *keeper)
@@ -90,10 +96,17 @@ bool keeper_attest(struct keeper *keeper, const struct as_public_key *owner,
     return explain(CALL(keeper, AS_OP_ATTEST, request, *attestation), error);
 }
 
+uint8_t keeper_grant_scheme(struct span message)
+{
+    return as_is_member_grant(message.data, message.size)
+               ? AS_SCHEME_GROUP
+               : as_grant_scheme(message.data, message.size);
+}
+
 bool keeper_install(struct keeper *keeper, uint8_t slot, struct span grant, struct as_token *token,
                     uint64_t *time_ms, struct error *error)
 {
-    uint8_t bytes[sizeof slot + AS_MAX_GRANT];
+    uint8_t bytes[sizeof slot + AS_MAX_DATAGRAM];
     struct writer request = WRITER_ON(bytes);
     write_span(&request, SPAN_OF(slot));
     write_span(&request, grant);
@@ -107,7 +120,7 @@ bool keeper_install(struct keeper *keeper, uint8_t slot, struct span grant, stru
     *token = answer.token;
     *time_ms = as_get64(&answer.time);
     keeper->slot = slot;
-    keeper->scheme = as_grant_scheme(grant.data, grant.size);
+    keeper->scheme = keeper_grant_scheme(grant);
     keeper->life = life;
     keeper->unix_offset_ms = *time_ms - arrival_ms;
     return true;
@@ -132,16 +145,21 @@ bool keeper_keep_time(struct keeper *keeper)
 static uint8_t write_batch(struct writer *out, uint8_t slot, struct stamping stamping)
 {
     const struct traffic_packet *packets = stamping.packets;
-    size_t most = stamping.scheme == AS_SCHEME_SYMMETRIC ? UINT8_MAX : SIGNATURES_PER_CALL;
+    size_t most = stamping.scheme == AS_SCHEME_SYMMETRIC ? UINT8_MAX
+                  : stamping.scheme == AS_SCHEME_GROUP   ? MEMBER_MOST_PACKETS
+                                                         : SIGNATURES_PER_CALL;
     struct as_batch *batch = (struct as_batch *)out->data;
     write_span(out, SPAN_OF(((struct as_batch){.slot = slot})));
     for (; batch->count < as_min(stamping.count, most); batch->count++, packets++) {
-        struct as_batch_packet header = {packets->destination, .protocol = packets->protocol};
-        if (out->size + sizeof header + packets->payload_size > out->capacity)
+        struct as_batch_packet usual = {packets->destination, .protocol = packets->protocol};
+        as_put16(&usual.port, packets->port);
+        as_put16(&usual.payload_size, packets->payload_size);
+        struct span header = stamping.scheme == AS_SCHEME_GROUP
+                                 ? SPAN_OF(stamping.particulars[batch->count])
+                                 : SPAN_OF(usual);
+        if (out->size + header.size + packets->payload_size > out->capacity)
             break;
-        as_put16(&header.port, packets->port);
-        as_put16(&header.payload_size, packets->payload_size);
-        write_span(out, SPAN_OF(header));
+        write_span(out, header);
         write_span(out, (struct span){packets->payload, packets->payload_size});
     }
     return batch->count;
@@ -150,8 +168,8 @@ static uint8_t write_batch(struct writer *out, uint8_t slot, struct stamping sta
 static struct stamping rest_of(struct stamping stamping, size_t done)
 {
     return (struct stamping){stamping.scheme, stamping.packets + done, stamping.count - done,
-                             (uint8_t *)stamping.trailers +
-                                 done * as_trailer_size(stamping.scheme)};
+                             (uint8_t *)stamping.trailers + done * as_trailer_size(stamping.scheme),
+                             stamping.particulars ? stamping.particulars + done : NULL};
 }
 
 /* A token of another scheme may have come meanwhile. Its trailers have another size. */

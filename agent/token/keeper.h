@@ -2,6 +2,7 @@
 #ifndef AGENT_TOKEN_KEEPER_H
 #define AGENT_TOKEN_KEEPER_H
 
+#include "agent/member/member.h"
 #include "agent/token/holder.h"
 #include "minivisor/modules/traffic/traffic.h"
 
@@ -11,6 +12,8 @@ struct keeper;
  * benchmark or a test. */
 struct keeper *keeper_new(enum as_tier tier);
 struct keeper *keeper_new_sandboxed(void);
+/* With a member module of its own, as holder_new_member() makes it. */
+struct keeper *keeper_new_member(uint32_t stock);
 /* In one that other sites share, and that outlives it. */
 struct keeper *keeper_new_in(struct holder *holder);
 void keeper_free(struct keeper *keeper);
@@ -22,6 +25,8 @@ bool keeper_attest(struct keeper *keeper, const struct as_public_key *owner,
                    const struct as_voucher *voucher, const struct as_cookie *cookie,
                    struct as_attest_answer *attestation, struct error *error);
 
+/* AS_SCHEME_NONE if the message is no grant. */
+uint8_t keeper_grant_scheme(struct span message);
 /* `time_ms` gets the verifier's time. */
 bool keeper_install(struct keeper *keeper, uint8_t slot, struct span grant, struct as_token *token,
                     uint64_t *time_ms, struct error *error);
@@ -35,13 +40,14 @@ uint8_t keeper_slot(const struct keeper *keeper);
  * corrected, so that only a new token can set it. */
 bool keeper_keep_time(struct keeper *keeper);
 
-/* The rest is for the traffic module. */
+/* The rest is for the traffic module, and the member module. */
 
 struct stamping {
     uint8_t scheme; /* that the packets have room for */
     const struct traffic_packet *packets;
     size_t count;
-    void *trailers; /* end to end */
+    void *trailers;                          /* end to end */
+    const struct member_packet *particulars; /* of each packet, in the group scheme */
 };
 
 /* In as few calls as will hold them. False if there is no token of that scheme, or it has expired,

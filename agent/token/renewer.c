@@ -6,16 +6,19 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "agent/member/following.h"
 #include "lib/base/clock.h"
 #include "lib/base/hex.h"
 #include "lib/base/log.h"
 #include "lib/enrol/enrol.h"
 #include "lib/evidence/profile.h"
+#include "lib/pairing/curve.h"
 #include "lib/token/timing.h"
 
 enum {
     CLOCK_CHECK_MS = 5000,
     REFRESH_MS = 6 * 60 * 60 * 1000,
+    DOUBT_MS = 2000, /* at least, between two looks for a policy */
     REPLICAS_TRIED = 3,
     FAILURES_PER_REFRESH = 8,
 };
@@ -25,11 +28,24 @@ static const char *name_of(const struct renewer *renewer)
     return renewer->membership->files.name;
 }
 
+/* A DAA credential serves every site that names its issuer. */
+static struct path state_path(const struct renewer *renewer)
+{
+    const struct policy *policy = renewer->attester.policy;
+    struct path path;
+    struct as_hash issuer = hash_of(NULL, SPAN_OF(policy->ca_key));
+    if (policy_has_daa(policy))
+        snprintf(path.text, sizeof path.text, "%s/%.16s.credential", renewer->credentials,
+                 HEX_OF(issuer));
+    else
+        snprintf(path.text, sizeof path.text, "%s", renewer->membership->files.state);
+    return path;
+}
+
 /* The TPM may fail for a moment, so the file is tried until there has been an identity. */
-static bool read_state(struct renewer *renewer)
+static bool read_state(struct renewer *renewer, const char *path)
 {
     struct attester *attester = &renewer->attester;
-    const char *path = renewer->membership->files.state;
     struct error error;
     if (renewer->had_identity || access(path, F_OK) < 0)
         return false;
@@ -40,20 +56,36 @@ static bool read_state(struct renewer *renewer)
     return false;
 }
 
-static bool have_identity(struct renewer *renewer, struct error *error)
+static bool get_identity(struct renewer *renewer, struct error *error)
 {
     struct attester *attester = &renewer->attester;
     struct identity *identity = &attester->identity;
-    if (!identity->certificate_size && !read_state(renewer)) {
-        if (!enrol(attester->tpm, attester->policy, identity, error))
-            return fail_in(error, "cannot enrol");
-        log_info("%s: enrolled with the Privacy CA", name_of(renewer));
-        if (!renewer->is_stopping &&
-            !identity_save(identity, attester->tpm, renewer->membership->files.state, error))
-            log_warning("%s; the next start will need the CA", error->text);
-    }
-    renewer->had_identity = true;
+    struct path path = state_path(renewer);
+    if (read_state(renewer, path.text))
+        return true;
+    if (!enrol(attester->tpm, attester->policy, identity, error))
+        return fail_in(error, "cannot enrol");
+    log_info("%s: enrolled with the %s", name_of(renewer),
+             policy_has_daa(attester->policy) ? "DAA issuer" : "Privacy CA");
+    if (!renewer->is_stopping && !identity_save(identity, attester->tpm, path.text, error))
+        log_warning("%s; the next start will need the CA", error->text);
     return true;
+}
+
+/* One site at a time with DAA, so that the second finds the credential of the first. */
+static bool have_identity(struct renewer *renewer, struct error *error)
+{
+    static pthread_mutex_t joining = PTHREAD_MUTEX_INITIALIZER;
+    bool is_shared = policy_has_daa(renewer->attester.policy);
+    if (renewer->attester.identity.certificate_size)
+        return true;
+    if (is_shared)
+        pthread_mutex_lock(&joining);
+    bool ok = get_identity(renewer, error);
+    if (is_shared)
+        pthread_mutex_unlock(&joining);
+    renewer->had_identity |= ok;
+    return ok;
 }
 
 /* Some of the addresses that DNS has for its `host`, from a random one on, and then its own. */
@@ -78,7 +110,9 @@ static bool obtain(struct renewer *renewer, struct keeper *keeper, struct attest
 {
     struct attester *attester = &renewer->attester;
     const struct policy *policy = attester->policy;
-    if (!holder_revive(keeper_holder(keeper), renewer->news, error) ||
+    bool is_member = keeper == renewer->charges[CHARGE_MEMBER].keeper;
+    if ((is_member && !curve_load(CURVE_BLS12_381, error)) || /* the sandbox could not say why */
+        !holder_revive(keeper_holder(keeper), renewer->news, error) ||
         !have_identity(renewer, error))
         return false;
     uint8_t first[2];
@@ -91,7 +125,7 @@ static bool obtain(struct renewer *renewer, struct keeper *keeper, struct attest
         size_t count = renewer->is_stopping ? 0 : addresses_of(verifier, first[1], addresses);
         for (size_t j = 0; j < count && !renewer->is_stopping; j++) {
             if (attest(attester, keeper, verifier, &addresses[j], result, error))
-                return true;
+                return !is_member || member_follow(keeper, policy, error);
             error_wrap(error, "verifier %s", endpoint_text(&addresses[j]).text);
             enrol_again |= result->enrol_again;
         }
@@ -103,7 +137,8 @@ static bool obtain(struct renewer *renewer, struct keeper *keeper, struct attest
 
 static const char *purpose_of(const struct renewer *renewer, const struct charge *charge)
 {
-    return charge == &renewer->charges[CHARGE_MAIL] ? " for mail" : "";
+    static const char *const purposes[CHARGES] = {"", " for mail", " for attribution"};
+    return purposes[charge - renewer->charges];
 }
 
 static void publish(struct renewer *renewer, struct charge *charge, const struct standing *standing)
@@ -192,9 +227,13 @@ static void note_problem(struct renewer *renewer, struct charge *charge,
 /* The agent reads a newer policy from its file, and hands it back. */
 static void refresh_policy(struct renewer *renewer)
 {
+    renewer->is_in_doubt = false;
     if (!renewer->membership->source[0] || renewer->is_stopping)
         return;
-    renewer->refresh_ms = clock_steady_ms() + REFRESH_MS;
+    renewer->refreshed_ms = clock_steady_ms();
+    renewer->refresh_ms = renewer->refreshed_ms + (renewer->charges[CHARGE_MEMBER].keeper
+                                                       ? renewer->attester.policy->group.poll_ms
+                                                       : REFRESH_MS);
     if (membership_refresh(renewer->membership, renewer->attester.policy))
         eventfd_write(renewer->news, 1);
 }
@@ -228,13 +267,18 @@ static void review(struct renewer *renewer, struct charge *charge, enum waking w
 {
     const struct policy *policy = renewer->attester.policy;
     struct keeper *keeper = charge->keeper;
+    struct error why;
     if (waking == WOKE_FROM_SUSPEND || (charge->retry_ms && waking != WOKE_ON_TIME))
         charge->due_ms = charge->retry_ms = 0;
     if (!charge->standing.until_ms)
         return;
     if (!keeper_scheme(keeper) ||
-        (waking == WOKE_TO_HANG_UP && charge == &renewer->charges[CHARGE_TRAFFIC])) {
+        (waking == WOKE_TO_HANG_UP && charge != &renewer->charges[CHARGE_MAIL] &&
+         holder_has_ended(keeper_holder(keeper)))) {
         lose_sandbox(renewer, charge);
+    } else if (charge == &renewer->charges[CHARGE_MEMBER] && !member_follow(keeper, policy, &why)) {
+        note_problem(renewer, charge, &why, true);
+        charge->due_ms = 0;
     } else if (policy_revokes(policy, as_get64(&charge->standing.token.sender))) {
         /* The filters would drop its packets. */
         note_problem(renewer, charge, &(struct error){"the site has revoked this sender"}, true);
@@ -247,17 +291,23 @@ static void review(struct renewer *renewer, struct charge *charge, enum waking w
     }
 }
 
-/* With no token to renew, it only keeps the policy fresh. */
-static bool has_no_charge(const struct renewer *renewer)
+/* A member must learn of revocations. With no token to renew, nothing else keeps the policy fresh.
+ */
+static uint64_t next_look_ms(const struct renewer *renewer)
 {
-    return !renewer->charges[CHARGE_TRAFFIC].keeper && !renewer->charges[CHARGE_MAIL].keeper;
+    const struct charge *charges = renewer->charges;
+    if (!renewer->membership->source[0] ||
+        (!charges[CHARGE_MEMBER].keeper &&
+         (charges[CHARGE_TRAFFIC].keeper || charges[CHARGE_MAIL].keeper)))
+        return UINT64_MAX;
+    return renewer->is_in_doubt ? as_min(renewer->refresh_ms, renewer->refreshed_ms + DOUBT_MS)
+                                : renewer->refresh_ms;
 }
 
 /* Until a token is due, or something happens. Only MiniVisor's clock differs from the kernel's. */
 static enum waking rest(struct renewer *renewer)
 {
-    uint64_t until_ms =
-        has_no_charge(renewer) && renewer->refresh_ms ? renewer->refresh_ms : UINT64_MAX;
+    uint64_t until_ms = next_look_ms(renewer);
     for (const struct charge *charge = renewer->charges; charge < renewer->charges + CHARGES;
          charge++) {
         if (!charge->keeper)
@@ -267,13 +317,34 @@ static enum waking rest(struct renewer *renewer)
             until_ms = as_min(until_ms, clock_steady_ms() + CLOCK_CHECK_MS);
     }
     /* A sandbox that has ended would wake this at once, again and again. */
-    const struct charge *traffic = &renewer->charges[CHARGE_TRAFFIC];
-    int lifeline =
-        traffic->standing.until_ms ? holder_lifeline(keeper_holder(traffic->keeper)) : -1;
-    enum waking waking = alarm_sleep(&renewer->alarm, until_ms, lifeline);
+    const struct charge *watched[ALARM_LIFELINES] = {&renewer->charges[CHARGE_TRAFFIC],
+                                                     &renewer->charges[CHARGE_MEMBER]};
+    int lifelines[ALARM_LIFELINES];
+    for (size_t i = 0; i < ALARM_LIFELINES; i++)
+        lifelines[i] =
+            watched[i]->standing.until_ms ? holder_lifeline(keeper_holder(watched[i]->keeper)) : -1;
+    enum waking waking = alarm_sleep(&renewer->alarm, until_ms, lifelines);
     if (waking == WOKE_FROM_SUSPEND)
         log_info("%s: the machine has slept, so the token's clock needs setting", name_of(renewer));
     return waking;
+}
+
+static void adopt_policy(struct renewer *renewer, struct policy *next)
+{
+    struct attester *attester = &renewer->attester;
+    struct identity *identity = &attester->identity;
+    policy_free((struct policy *)attester->policy);
+    attester->policy = next;
+    if (attester->profiles) /* it may name other kernels */
+        renewer->charges[CHARGE_TRAFFIC].due_ms = 0;
+    /* It may name another CA, or have changed to DAA or from it. */
+    if (identity->certificate_size &&
+        !identity_adopt(identity, next,
+                        (struct span){identity->certificate, identity->certificate_size},
+                        &(struct error){""})) {
+        identity->certificate_size = 0;
+        renewer->had_identity = false;
+    }
 }
 
 static void *run(void *context)
@@ -281,13 +352,9 @@ static void *run(void *context)
     struct renewer *renewer = context;
     for (enum waking waking = WOKE_ON_TIME; !renewer->is_stopping; waking = rest(renewer)) {
         struct policy *next = atomic_exchange(&renewer->next_policy, NULL);
-        if (next) {
-            policy_free((struct policy *)renewer->attester.policy);
-            renewer->attester.policy = next;
-            if (renewer->attester.profiles) /* it may name other kernels */
-                renewer->charges[CHARGE_TRAFFIC].due_ms = 0;
-        }
-        if (has_no_charge(renewer) && clock_steady_ms() >= renewer->refresh_ms)
+        if (next)
+            adopt_policy(renewer, next);
+        if (clock_steady_ms() >= next_look_ms(renewer))
             refresh_policy(renewer);
         for (struct charge *charge = renewer->charges; charge < renewer->charges + CHARGES;
              charge++) {
@@ -333,6 +400,12 @@ void renewer_set_policy(struct renewer *renewer, struct policy *policy)
 void renewer_hurry(struct renewer *renewer)
 {
     alarm_ring(&renewer->alarm);
+}
+
+void renewer_doubt(struct renewer *renewer)
+{
+    if (!atomic_exchange(&renewer->is_in_doubt, true))
+        alarm_ring(&renewer->alarm);
 }
 
 void renewer_ask_to_stop(struct renewer *renewer)

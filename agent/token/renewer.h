@@ -31,6 +31,7 @@ struct charge {
 enum {
     CHARGE_TRAFFIC,
     CHARGE_MAIL,
+    CHARGE_MEMBER,
     CHARGES,
 };
 
@@ -40,6 +41,7 @@ struct renewer {
     const struct membership *membership;
     volatile uint64_t *lease_ns; /* gets the traffic token's end, by clock_steady_ns() */
     int news;                    /* an eventfd: it has stored a newer policy, or has ended */
+    const char *credentials;     /* the folder of those from DAA issuers, which all sites share */
     struct attester attester;
     struct charge charges[CHARGES];
 
@@ -48,11 +50,11 @@ struct renewer {
     struct alarm alarm;
     bool had_identity;
     uint64_t refresh_ms; /* when to look for a newer policy */
-    uint64_t failures;   /* since the last success */
+    uint64_t refreshed_ms;
+    uint64_t failures; /* since the last success */
 
-    /* The main thread sets the first and the last, and the renewer's reads them; `has_ended` goes
-     * the other way. */
-    _Atomic bool is_stopping, has_ended;
+    /* The main thread sets these, and the renewer's reads them; `has_ended` goes the other way. */
+    _Atomic bool is_stopping, has_ended, is_in_doubt;
     struct policy *_Atomic next_policy;
     pthread_mutex_t lock; /* over each `standing` */
 };
@@ -63,6 +65,9 @@ void renewer_set_policy(struct renewer *renewer, struct policy *policy);
 
 /* If it waits to try again, or a module has lost its token, it tries now. */
 void renewer_hurry(struct renewer *renewer);
+
+/* It soon looks for a newer policy, which may have a revocation. */
+void renewer_doubt(struct renewer *renewer);
 
 /* It ends after the attempt in progress, so that nothing stays loaded in the TPM. */
 void renewer_ask_to_stop(struct renewer *renewer);

@@ -6,6 +6,7 @@
 #include <seccomp.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -13,6 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "agent/member/member.h"
 #include "agent/token/hosted.h"
 #include "lib/base/log.h"
 #include "lib/daemon/daemon.h"
@@ -22,15 +24,18 @@ enum {
     PATIENCE_SECONDS = 5,
 };
 
-static int spawn(int line, uint8_t module, pid_t *pid)
+/* Its one argument is the module's name, and for a member's a colon and the stock. */
+static int spawn(int line, uint8_t module, struct sandbox *sandbox)
 {
+    char orders[AS_MAX_NAME];
+    snprintf(orders, sizeof orders, module == AS_MODULE_MEMBER ? "%s:%u" : "%s",
+             as_module_name(module), sandbox->stock);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, line, LINE);
     posix_spawn_file_actions_addclosefrom_np(&actions, LINE + 1);
-    int cause = posix_spawn(pid, "/proc/self/exe", &actions, NULL,
-                            (char *[]){SANDBOX_NAME, (char *)as_module_name(module), NULL},
-                            (char *[]){NULL});
+    int cause = posix_spawn(&sandbox->pid, "/proc/self/exe", &actions, NULL,
+                            (char *[]){SANDBOX_NAME, orders, NULL}, (char *[]){NULL});
     posix_spawn_file_actions_destroy(&actions);
     return cause;
 }
@@ -43,7 +48,7 @@ bool sandbox_start(struct sandbox *sandbox, uint8_t module, struct error *error)
         return fail_errno(error, "cannot start the sandbox");
     setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &(int){AS_MAX_REQUEST}, sizeof(int));
     setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    int cause = spawn(ends[1], module, &sandbox->pid);
+    int cause = spawn(ends[1], module, sandbox);
     close(ends[1]);
     if (cause == 0) {
         sandbox->fd = ends[0];
@@ -99,7 +104,7 @@ enum as_call_status sandbox_call(const struct sandbox *sandbox, uint8_t operatio
     return sandbox_hear(sandbox, answer, size);
 }
 
-bool sandbox_confine(struct error *error)
+bool sandbox_confine(bool may_poll, struct error *error)
 {
     static const int on_line[] = {SCMP_SYS(read), SCMP_SYS(write)};
     static const int others[] = {SCMP_SYS(clock_gettime), SCMP_SYS(restart_syscall),
@@ -112,20 +117,32 @@ bool sandbox_confine(struct error *error)
         ok = !seccomp_rule_add(filter, SCMP_ACT_ALLOW, on_line[i], 1, SCMP_A0(SCMP_CMP_EQ, LINE));
     for (size_t i = 0; ok && i < AS_COUNT(others); i++)
         ok = !seccomp_rule_add(filter, SCMP_ACT_ALLOW, others[i], 0);
+    ok = ok && (!may_poll || !seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(poll), 0));
     /* The filter is never freed, since that could take a system call. */
     return (ok && seccomp_load(filter) == 0) || fail(error, "the kernel has no seccomp filters");
 }
 
-int sandbox_main(const char *module_name)
+static ssize_t await_call(struct hosted *module, void *request, size_t size)
+{
+    for (int ms; (ms = hosted_rest_ms(module)) >= 0 &&
+                 poll(&(struct pollfd){LINE, .events = POLLIN}, 1, ms) == 0;)
+        hosted_work(module);
+    return read(LINE, request, size);
+}
+
+int sandbox_main(const char *orders)
 {
     static uint8_t request[1 + AS_MAX_REQUEST], answer[1 + AS_MAX_ANSWER];
     struct error error;
     prctl(PR_SET_NAME, SANDBOX_NAME);
-    bool is_for_mail = strcmp(module_name, as_module_name(AS_MODULE_MAIL)) == 0;
-    struct hosted *module = hosted_new(is_for_mail ? AS_MODULE_MAIL : AS_MODULE_TRAFFIC);
-    if (!sandbox_confine(&error))
+    const char *stock = strchr(orders, ':');
+    bool is_for_mail = strcmp(orders, as_module_name(AS_MODULE_MAIL)) == 0;
+    struct hosted *module =
+        stock ? hosted_new_member(as_min(strtoul(stock + 1, NULL, 10), MEMBER_MOST_STOCK), &error)
+              : hosted_new(is_for_mail ? AS_MODULE_MAIL : AS_MODULE_TRAFFIC);
+    if (!module || !sandbox_confine(stock != NULL, &error))
         return report(&error, EXIT_UNUSABLE);
-    for (ssize_t got; (got = read(LINE, request, sizeof request)) > 0;) {
+    for (ssize_t got; (got = await_call(module, request, sizeof request)) > 0;) {
         size_t size = AS_MAX_ANSWER;
         answer[0] = hosted_call(module, request[0], (struct span){request + 1, (size_t)got - 1},
                                 answer + 1, &size);

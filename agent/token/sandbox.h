@@ -15,6 +15,7 @@
 struct sandbox {
     int fd; /* -1: not started */
     pid_t pid;
+    uint32_t stock; /* for the member module */
 };
 
 bool sandbox_start(struct sandbox *sandbox, uint8_t module, struct error *error);
@@ -30,7 +31,8 @@ void sandbox_ask(const struct sandbox *sandbox, uint8_t operation, struct span r
 enum as_call_status sandbox_hear(const struct sandbox *sandbox, void *answer, size_t *size);
 
 /* The other side. */
-int sandbox_main(const char *module_name);
-bool sandbox_confine(struct error *error);
+int sandbox_main(const char *orders);
+/* `may_poll` is for a module that works while it waits. */
+bool sandbox_confine(bool may_poll, struct error *error);
 
 #endif

@@ -1,9 +1,7 @@
 #include "lib/appraise/appraise.h"
 
-#include "lib/evidence/ak.h"
+#include "lib/appraise/claimant.h"
 #include "lib/evidence/launch.h"
-#include "lib/evidence/quote.h"
-#include "lib/token/certificate.h"
 
 struct evidence {
     struct span certificate, log;
@@ -18,24 +16,13 @@ static bool read_evidence(struct reader *reader, struct evidence *evidence, stru
     return read_finished(reader) || fail(error, "the evidence is malformed");
 }
 
-static bool check_quote(const struct policy *policy, const struct certificate *certificate,
-                        const struct evidence *evidence, struct as_hash nonce,
-                        struct selection wanted, struct pcr_bank *values, struct error *error)
-{
-    EVP_PKEY *ak = ak_borrow(certificate->ak, error);
-    bool ok = ak && quote_verify(&evidence->quote, ak, SPAN_OF(nonce), wanted, policy->allows_sha1,
-                                 values, error);
-    EVP_PKEY_free(ak);
-    return ok;
-}
-
 static bool check_boot(const struct policy *policy, const struct boot_list *boots,
                        const struct certificate *certificate, const struct evidence *evidence,
                        struct as_hash nonce, struct error *error)
 {
     struct pcr_bank values;
-    return check_quote(policy, certificate, evidence, nonce,
-                       (struct selection){boots->bank, boots->mask}, &values, error) &&
+    return claimant_quoted(policy, certificate, &evidence->quote, nonce,
+                           (struct selection){boots->bank, boots->mask}, &values, error) &&
            (boots_allow(boots, &values, evidence->log, error) ||
             fail_in(error, "the policy does not allow this machine's boot"));
 }
@@ -46,8 +33,8 @@ static bool check_launch(const struct policy *policy, const struct certificate *
                          struct error *error)
 {
     struct pcr_bank values;
-    if (!check_quote(policy, certificate, evidence, claim->binding,
-                     (struct selection){BANK_SHA256, AS_MINIVISOR_PCRS}, &values, error))
+    if (!claimant_quoted(policy, certificate, &evidence->quote, claim->binding,
+                         (struct selection){BANK_SHA256, AS_MINIVISOR_PCRS}, &values, error))
         return false;
     if (certificate->flags & AS_CERTIFICATE_VIRTUAL &&
         !policy->is_lab) /* its host can set any PCR */
@@ -89,6 +76,8 @@ static bool check_wish(const struct policy *policy, struct as_wish wish, struct 
     unsigned tier = wish.module == AS_MODULE_TRAFFIC ? wish.tier & ~AS_TIER_INTACT : wish.tier;
     if (tier != AS_TIER_PROCESS && tier != AS_TIER_MINIVISOR)
         return fail(error, "this verifier knows no tier %u", wish.tier);
+    if (wish.module == AS_MODULE_MEMBER && tier != AS_TIER_PROCESS)
+        return fail(error, "a member's key is only for the process tier");
     return policy_takes(policy, wish.module, wish.scheme) ||
            fail(error, "the site's policy has no %s scheme for %s", as_scheme_name(wish.scheme),
                 as_module_name(wish.module));
@@ -109,15 +98,19 @@ bool appraise(const struct policy *policy, EVP_PKEY *ca, const struct as_binding
         return false;
 
     struct certificate certificate;
-    appraisal->bad_certificate =
-        !certificate_read(&certificate, evidence.certificate, ca, &policy->site, now, error);
-    if (appraisal->bad_certificate)
+    appraisal->binding = hash_of(AS_LABEL_BINDING, SPAN_OF(*binding));
+    if (!claimant_identify(policy, ca, evidence.certificate, &evidence.quote, appraisal->binding,
+                           now, &certificate, &appraisal->bad_certificate, error))
         return false;
     appraisal->sender = certificate.sender;
     appraisal->expiry = certificate.expiry;
+    appraisal->machine = certificate.machine;
     if (policy_revokes(policy, certificate.sender))
         return fail(error, "the site has revoked this sender");
-    appraisal->binding = hash_of(AS_LABEL_BINDING, SPAN_OF(*binding));
+    appraisal->bad_certificate =
+        appraisal->wish.module == AS_MODULE_MEMBER && !certificate.is_named;
+    if (appraisal->bad_certificate)
+        return fail(error, "the AK certificate does not name the machine; has the CA the policy?");
     return (appraisal->wish.tier & AS_TIER_MASK) == AS_TIER_MINIVISOR
                ? check_launch(policy, &certificate, &evidence, appraisal, error)
                : check_boot(policy, &policy->boots, &certificate, &evidence, appraisal->binding,
@@ -132,7 +125,8 @@ bool appraise_verifier(const struct policy *policy, struct as_hash nonce, struct
     EVP_PKEY *ca = key_from_public(&policy->ca_key);
     bool ok = (ca || fail(error, "the policy has no [ca]")) &&
               read_evidence(&(struct reader){.rest = bytes}, &evidence, error) &&
-              certificate_read(&certificate, evidence.certificate, ca, &policy->site, now, error) &&
+              claimant_identify(policy, ca, evidence.certificate, &evidence.quote, nonce, now,
+                                &certificate, &(bool){false}, error) &&
               (!policy_revokes(policy, certificate.sender) ||
                fail(error, "the site has revoked this machine")) &&
               check_boot(policy, &policy->verifier_boots, &certificate, &evidence, nonce, error);

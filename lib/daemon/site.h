@@ -13,8 +13,9 @@ struct site_config {
     char policy[PATH_MAX], owner[PATH_MAX];
     char url[PATH_MAX]; /* from which `policy` is kept up to date */
     uint64_t refresh_ms;
-    char keys[PATH_MAX], identity[PATH_MAX]; /* the verifier's and the filter's */
-    char state[PATH_MAX];                    /* these two are the agent's */
+    char keys[PATH_MAX], identity[PATH_MAX];    /* the verifier's and the filter's */
+    char group_key[PATH_MAX], roster[PATH_MAX]; /* the verifier's */
+    char state[PATH_MAX];                       /* these two are the agent's */
     bool shows_kernel;
 };
 

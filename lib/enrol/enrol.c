@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/tpm/anonymous.h"
 #include "lib/tpm/endorsement.h"
 
 enum {
@@ -91,11 +92,15 @@ static bool apply(struct applicant *applicant, struct error *error)
 {
     uint8_t bytes[AS_MAX_ENROL_BODY];
     struct writer application = WRITER_ON(bytes);
-    write_span(&application, SPAN_OF(applicant->policy->site));
-    write_span(&application, SPAN_OF(applicant->identity.seed));
+    bool is_for_daa = policy_has_daa(applicant->policy);
+    if (!is_for_daa) {
+        write_span(&application, SPAN_OF(applicant->policy->site));
+        write_span(&application, SPAN_OF(applicant->identity.seed));
+    }
     write_field(&application, (struct span){applicant->ak.public_area, applicant->ak.public_size});
     write_field(&application, applicant->ek_certificate);
-    return converse(applicant, AS_APPLICATION, written(&application), error);
+    return converse(applicant, is_for_daa ? AS_DAA_APPLICATION : AS_APPLICATION,
+                    written(&application), error);
 }
 
 static bool activate(struct applicant *applicant, struct span blob, struct span seed,
@@ -133,8 +138,10 @@ static bool attempt(struct applicant *applicant, struct error *error)
 {
     struct tpm *tpm = applicant->tpm;
     tpm_begin_turn(tpm);
-    bool ok = tpm_load_ak(tpm, &applicant->policy->site, &applicant->identity.seed, &applicant->ak,
-                          error) &&
+    bool ok = (policy_has_daa(applicant->policy)
+                   ? tpm_load_daa_key(tpm, &applicant->ak, error)
+                   : tpm_load_ak(tpm, &applicant->policy->site, &applicant->identity.seed,
+                                 &applicant->ak, error)) &&
               tpm_park(tpm, &applicant->ak, &applicant->parked_ak, error);
     tpm_end_turn(tpm);
     ok =
@@ -186,6 +193,8 @@ bool enrol(struct tpm *tpm, const struct policy *policy, struct identity *identi
            struct error *error)
 {
     unsigned places;
+    if (policy_has_daa(policy) && !curve_load(CURVE_BN_P256, error))
+        return false;
     tpm_begin_turn(tpm);
     bool ok = tpm_find_eks(tpm, &places, error);
     tpm_end_turn(tpm);

@@ -4,6 +4,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "lib/enrol/daa.h"
 #include "lib/tpm/seal.h"
 
 /* The file is one of these lines, then the seed, and the certificate as a field. Format 2 seals all
@@ -20,24 +21,37 @@ bool identity_adopt(struct identity *identity, const struct policy *policy, stru
 {
     if (certificate.size > sizeof identity->certificate)
         return fail(error, "the AK certificate is too large");
-    struct certificate read;
+    struct certificate read = {.expiry = UINT32_MAX};
     EVP_PKEY *ca = key_from_public(&policy->ca_key);
-    bool ok = certificate_read(&read, certificate, ca, &policy->site, 0, error);
+    bool ok = policy_has_daa(policy)
+                  ? credential_check(policy, certificate, error)
+                  : certificate_read(&read, certificate, ca, &policy->site, 0, error);
     EVP_PKEY_free(ca);
     if (!ok)
         return false;
-    memcpy(identity->certificate, certificate.data, certificate.size);
+    identity->naming_size = read.is_named ? sizeof(struct as_naming) : 0;
+    memmove(identity->certificate, certificate.data, certificate.size);
     identity->certificate_size = certificate.size;
     identity->expiry = read.expiry;
     return true;
 }
 
-bool identity_quote(const struct identity *identity, struct tpm *tpm, const struct policy *policy,
-                    const struct as_hash *nonce, struct selection pcrs, struct writer *out,
-                    struct error *error)
+size_t identity_size(const struct identity *identity, const struct policy *policy)
 {
+    return policy_has_daa(policy) ? sizeof(struct as_daa_showing) : identity->certificate_size;
+}
+
+bool identity_quote(const struct identity *identity, bool gives_name, struct tpm *tpm,
+                    const struct policy *policy, const struct as_hash *nonce, struct selection pcrs,
+                    struct writer *out, struct error *error)
+{
+    if (policy_has_daa(policy))
+        return credential_show((const struct as_daa_credential *)identity->certificate, tpm, policy,
+                               nonce, pcrs, out, error);
     struct tpm_key ak;
-    write_field(out, (struct span){identity->certificate, identity->certificate_size});
+    write_field(out,
+                (struct span){identity->certificate, identity->certificate_size -
+                                                         (gives_name ? 0 : identity->naming_size)});
     tpm_begin_turn(tpm);
     bool ok = tpm_load_ak(tpm, &policy->site, &identity->seed, &ak, error) &&
               tpm_quote(tpm, &ak, nonce, pcrs, out, error);

@@ -13,17 +13,22 @@ struct identity {
     uint8_t certificate[AS_MAX_CERTIFICATE];
     size_t certificate_size; /* 0: not enrolled */
     uint32_t expiry;
+    size_t naming_size; /* at the certificate's end */
 };
 
-/* Takes a certificate if the site's CA made it. Its expiry is the verifier's to judge, since this
- * machine's clock may be wrong. */
+/* Takes a certificate, or for a site with DAA a credential, if the site's CA made it. Its expiry is
+ * the verifier's to judge, since this machine's clock may be wrong. */
 bool identity_adopt(struct identity *identity, const struct policy *policy, struct span certificate,
                     struct error *error);
 
-/* Writes the certificate, and its AK's quote of `nonce`, as evidence has them. */
-bool identity_quote(const struct identity *identity, struct tpm *tpm, const struct policy *policy,
-                    const struct as_hash *nonce, struct selection pcrs, struct writer *out,
-                    struct error *error);
+/* Of the certificate's place in evidence, at most. */
+size_t identity_size(const struct identity *identity, const struct policy *policy);
+
+/* Writes the certificate, and its AK's quote of `nonce`, as evidence has them. The machine's name
+ * goes with it only if `gives_name`. */
+bool identity_quote(const struct identity *identity, bool gives_name, struct tpm *tpm,
+                    const struct policy *policy, const struct as_hash *nonce, struct selection pcrs,
+                    struct writer *out, struct error *error);
 
 /* A file of format 1, which was not sealed, is written anew. */
 bool identity_load(struct identity *identity, struct tpm *tpm, const struct policy *policy,

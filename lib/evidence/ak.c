@@ -12,11 +12,31 @@ enum {
     USUAL_EXPONENT = 65537,
 };
 
+bool ak_unmarshal(struct span public_area, TPMT_PUBLIC *area, struct error *error)
+{
+    size_t used = 0;
+    *area = (TPMT_PUBLIC){0};
+    if (Tss2_MU_TPMT_PUBLIC_Unmarshal(public_area.data, public_area.size, &used, area) ||
+        used != public_area.size)
+        return fail(error, "the AK is malformed");
+    return (area->objectAttributes & (AK_ATTRIBUTES | TPMA_OBJECT_DECRYPT)) == AK_ATTRIBUTES ||
+           fail(error, "the AK must be a restricted signing key that was made in its TPM and "
+                       "cannot leave it");
+}
+
+bool ak_point_of(const TPMS_ECC_POINT *given, uint8_t x[32], uint8_t y[32])
+{
+    if (given->x.size > COORDINATE_SIZE || given->y.size > COORDINATE_SIZE)
+        return false;
+    memset(x, 0, COORDINATE_SIZE);
+    memset(y, 0, COORDINATE_SIZE);
+    memcpy(x + COORDINATE_SIZE - given->x.size, given->x.buffer, given->x.size);
+    memcpy(y + COORDINATE_SIZE - given->y.size, given->y.buffer, given->y.size);
+    return true;
+}
+
 static bool check(const TPMT_PUBLIC *area, struct error *error)
 {
-    if ((area->objectAttributes & (AK_ATTRIBUTES | TPMA_OBJECT_DECRYPT)) != AK_ATTRIBUTES)
-        return fail(error, "the AK must be a restricted signing key that was made in its TPM and "
-                           "cannot leave it");
     bool is_p256 =
         area->type == TPM2_ALG_ECC && area->parameters.eccDetail.curveID == TPM2_ECC_NIST_P256 &&
         area->unique.ecc.x.size <= COORDINATE_SIZE && area->unique.ecc.y.size <= COORDINATE_SIZE;
@@ -52,22 +72,13 @@ static EVP_PKEY *rsa_key(const TPMT_PUBLIC *area)
 static EVP_PKEY *read_with(EVP_PKEY *(*import)(const struct as_public_key *),
                            struct span public_area, struct error *error)
 {
-    TPMT_PUBLIC area = {0};
-    size_t used = 0;
-    if (Tss2_MU_TPMT_PUBLIC_Unmarshal(public_area.data, public_area.size, &used, &area) ||
-        used != public_area.size) {
-        error_set(error, "the AK is malformed");
-        return NULL;
-    }
-    if (!check(&area, error))
+    TPMT_PUBLIC area;
+    if (!ak_unmarshal(public_area, &area, error) || !check(&area, error))
         return NULL;
     if (area.type == TPM2_ALG_RSA)
         return rsa_key(&area);
-    const TPMS_ECC_POINT *given = &area.unique.ecc;
     struct as_public_key point = {{POINT_CONVERSION_UNCOMPRESSED}};
-    uint8_t *x_end = point.bytes + 1 + COORDINATE_SIZE, *y_end = x_end + COORDINATE_SIZE;
-    memcpy(x_end - given->x.size, given->x.buffer, given->x.size);
-    memcpy(y_end - given->y.size, given->y.buffer, given->y.size);
+    ak_point_of(&area.unique.ecc, point.bytes + 1, point.bytes + 1 + COORDINATE_SIZE);
     EVP_PKEY *key = import(&point);
     if (!key)
         error_set(error, "the AK is not a point on P-256");

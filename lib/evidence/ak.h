@@ -17,6 +17,11 @@ struct ak_name {
     struct as_hash hash;
 };
 
+/* Takes a key of any kind that has AK_ATTRIBUTES. */
+bool ak_unmarshal(struct span public_area, TPMT_PUBLIC *area, struct error *error);
+/* Pads a TPM's coordinates. False if they are longer. */
+bool ak_point_of(const TPMS_ECC_POINT *given, uint8_t x[32], uint8_t y[32]);
+
 /* Takes a P-256 key, or an RSA key of 2048 bits or more, with AK_ATTRIBUTES. NULL on refusal. */
 EVP_PKEY *ak_read(struct span public_area, struct error *error);
 /* The same, faster, and as key_borrow() gives it. */

@@ -205,3 +205,13 @@ bool ek_verify(const struct ek_trust *trust, struct span stored, time_t now, str
     ERR_clear_error();
     return ok;
 }
+
+struct as_hash ek_hash_of(const struct ek *ek)
+{
+    uint8_t *der = NULL;
+    int size = i2d_PUBKEY(ek->key, &der);
+    crypto_require(size > 0, "encoding an EK");
+    struct as_hash hash = hash_of(NULL, (struct span){der, (size_t)size});
+    OPENSSL_free(der);
+    return hash;
+}

@@ -5,8 +5,7 @@
 #include <openssl/x509.h>
 #include <time.h>
 
-#include "lib/base/cursor.h"
-#include "lib/base/error.h"
+#include "lib/crypto/hash.h"
 #include "lib/evidence/ek_kind.h"
 
 struct ek_trust {
@@ -31,6 +30,9 @@ struct ek {
  * the chip, which help and are not trusted. */
 bool ek_verify(const struct ek_trust *trust, struct span stored, time_t now, struct ek *ek,
                struct error *error);
+
+/* Of its key, by which a CA knows the TPM. */
+struct as_hash ek_hash_of(const struct ek *ek);
 
 bool ek_is_certificate(struct span stored);
 

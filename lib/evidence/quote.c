@@ -81,13 +81,10 @@ static bool read_selections(const TPML_PCR_SELECTION *list, struct quoted *quote
     return true;
 }
 
-bool quote_open(const struct quote *quote, EVP_PKEY *ak, struct span nonce, struct quoted *quoted,
-                struct error *error)
+bool quote_unpack(const struct quote *quote, enum bank hash, struct span nonce,
+                  struct quoted *quoted, struct error *error)
 {
-    *quoted = (struct quoted){0};
-    if (!check_signature(quote, ak, &quoted->hash, error))
-        return false;
-
+    *quoted = (struct quoted){.hash = hash};
     /* An AK signs outside data too, if it does not begin with the magic; and the TPM signs other
      * reports than quotes. */
     TPMS_ATTEST attest = {0};
@@ -104,6 +101,14 @@ bool quote_open(const struct quote *quote, EVP_PKEY *ak, struct span nonce, stru
     return read_selections(&info->pcrSelect, quoted, error);
 }
 
+bool quote_open(const struct quote *quote, EVP_PKEY *ak, struct span nonce, struct quoted *quoted,
+                struct error *error)
+{
+    enum bank hash = BANK_COUNT;
+    return check_signature(quote, ak, &hash, error) &&
+           quote_unpack(quote, hash, nonce, quoted, error);
+}
+
 bool quote_covers(const struct quoted *quoted, struct span values, struct error *error)
 {
     size_t size = 0;
@@ -115,6 +120,22 @@ bool quote_covers(const struct quoted *quoted, struct span values, struct error 
            fail(error, "the PCR values are not those that were quoted");
 }
 
+bool quote_match(const struct quote *quote, const struct quoted *quoted, struct selection wanted,
+                 struct pcr_bank *values, struct error *error)
+{
+    if (quoted->count != (wanted.mask != 0) ||
+        (wanted.mask && memcmp(&quoted->selections[0], &wanted, sizeof wanted) != 0))
+        return fail(error, "the quote does not cover the %s PCRs that were asked for",
+                    bank_facts[wanted.bank].name);
+    if (!quote_covers(quoted, quote->values, error))
+        return false;
+    *values = (struct pcr_bank){.mask = wanted.mask};
+    struct reader reader = {.rest = quote->values};
+    for (uint32_t left = wanted.mask; left; left &= left - 1)
+        read_copy(&reader, &values->values[__builtin_ctz(left)], bank_facts[wanted.bank].size);
+    return true;
+}
+
 bool quote_verify(const struct quote *quote, EVP_PKEY *ak, struct span nonce,
                   struct selection wanted, bool allows_sha1, struct pcr_bank *values,
                   struct error *error)
@@ -124,15 +145,5 @@ bool quote_verify(const struct quote *quote, EVP_PKEY *ak, struct span nonce,
         return false;
     if (!allows_sha1 && quoted.hash == BANK_SHA1)
         return fail(error, "the quote is signed with SHA-1, which the policy does not allow");
-    if (quoted.count != (wanted.mask != 0) ||
-        (wanted.mask && memcmp(&quoted.selections[0], &wanted, sizeof wanted) != 0))
-        return fail(error, "the quote does not cover the %s PCRs that were asked for",
-                    bank_facts[wanted.bank].name);
-    if (!quote_covers(&quoted, quote->values, error))
-        return false;
-    *values = (struct pcr_bank){.mask = wanted.mask};
-    struct reader reader = {.rest = quote->values};
-    for (uint32_t left = wanted.mask; left; left &= left - 1)
-        read_copy(&reader, &values->values[__builtin_ctz(left)], bank_facts[wanted.bank].size);
-    return true;
+    return quote_match(quote, &quoted, wanted, values, error);
 }

@@ -31,10 +31,18 @@ struct quoted {
 bool quote_open(const struct quote *quote, EVP_PKEY *ak, struct span nonce, struct quoted *quoted,
                 struct error *error);
 
+/* The same, for a quote whose signature, with this hash, has been checked in another way. */
+bool quote_unpack(const struct quote *quote, enum bank hash, struct span nonce,
+                  struct quoted *quoted, struct error *error);
+
 /* Checks that those are the values that were quoted. */
 bool quote_covers(const struct quoted *quoted, struct span values, struct error *error);
 
-/* Both, for a quote that must be of exactly `wanted`. `values` gets them. */
+/* And that they are exactly `wanted`. `values` gets them. */
+bool quote_match(const struct quote *quote, const struct quoted *quoted, struct selection wanted,
+                 struct pcr_bank *values, struct error *error);
+
+/* quote_open(), and then that. */
 bool quote_verify(const struct quote *quote, EVP_PKEY *ak, struct span nonce,
                   struct selection wanted, bool allows_sha1, struct pcr_bank *values,
                   struct error *error);

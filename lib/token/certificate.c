@@ -1,11 +1,24 @@
 #include "lib/token/certificate.h"
 
+#include "lib/crypto/bare_hash.h"
+
 /* Not of the signature: anyone can turn one ECDSA signature into a second, and so a second id. */
 static uint64_t sender_of(struct span signed_part)
 {
     struct as_hash hash = hash_of(NULL, signed_part);
     return as_get64((const as_be64 *)hash.bytes);
 }
+
+struct as_machine certificate_machine_of(const struct as_hash *site, const struct as_hash *ek)
+{
+    struct as_hash hash = HASH_OF(AS_LABEL_MACHINE, SPAN_OF(*site), SPAN_OF(*ek));
+    return *(struct as_machine *)&hash;
+}
+
+struct named {
+    struct as_hash certificate;
+    struct as_machine machine;
+};
 
 void certificate_write(struct writer *out, struct certificate *certificate, EVP_PKEY *ca)
 {
@@ -19,6 +32,11 @@ void certificate_write(struct writer *out, struct certificate *certificate, EVP_
     struct as_signature signature = key_sign(ca, AS_LABEL_CERTIFICATE, signed_part);
     write_span(out, SPAN_OF(signature));
     certificate->sender = sender_of(signed_part);
+    if (!certificate->is_named)
+        return;
+    struct named named = {hash_of(NULL, signed_part), certificate->machine};
+    struct as_naming naming = {named.machine, key_sign(ca, AS_LABEL_NAMING, SPAN_OF(named))};
+    write_span(out, SPAN_OF(naming));
 }
 
 bool certificate_read(struct certificate *certificate, struct span bytes, EVP_PKEY *ca,
@@ -29,19 +47,28 @@ bool certificate_read(struct certificate *certificate, struct span bytes, EVP_PK
     struct reader reader = {.rest = bytes};
     read_copy(&reader, &header, sizeof header);
     struct span ak = read_field(&reader);
+    struct span signed_part = {bytes.data, bytes.size - reader.rest.size};
     read_copy(&reader, &signature, sizeof signature);
+    struct as_naming naming = {0};
+    bool is_named = reader.rest.size > 0;
+    if (is_named)
+        read_copy(&reader, &naming, sizeof naming);
     if (!read_finished(&reader) || header.version != AS_CERTIFICATE_VERSION)
         return fail(error, "the AK certificate is malformed, or of an unknown version");
 
-    struct span signed_part = {bytes.data, bytes.size - sizeof signature};
-    if (!key_verify(ca, AS_LABEL_CERTIFICATE, signed_part, &signature))
+    if (!key_verify(ca, AS_LABEL_CERTIFICATE, signed_part, &signature) ||
+        (is_named &&
+         !key_verify(ca, AS_LABEL_NAMING,
+                     SPAN_OF(((struct named){hash_of(NULL, signed_part), naming.machine})),
+                     &naming.signature)))
         return fail(error, "the AK certificate is not from this site's CA");
     if (!span_equal(SPAN_OF(header.site), SPAN_OF(*site)))
         return fail(error, "the AK certificate is for another site");
     if (as_get32(&header.expiry) <= now)
         return fail(error, "the AK certificate has expired");
 
-    *certificate = (struct certificate){header.site, as_get32(&header.expiry), ak,
-                                        sender_of(signed_part), header.flags};
+    *certificate = (struct certificate){
+        header.site,   as_get32(&header.expiry), ak, sender_of(signed_part), header.flags, is_named,
+        naming.machine};
     return true;
 }

@@ -13,7 +13,12 @@ struct certificate {
     struct span ak;  /* its TPMT_PUBLIC */
     uint64_t sender; /* set by both functions */
     uint8_t flags;
+    bool is_named; /* a struct as_naming follows it */
+    struct as_machine machine;
 };
+
+/* Of the TPM whose EK has this hash. Nobody who lacks that can link it to another site's. */
+struct as_machine certificate_machine_of(const struct as_hash *site, const struct as_hash *ek);
 
 void certificate_write(struct writer *out, struct certificate *certificate, EVP_PKEY *ca);
 

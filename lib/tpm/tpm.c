@@ -204,24 +204,24 @@ static bool read_pcrs(struct tpm *tpm, struct selection pcrs, struct writer *out
     return true;
 }
 
-bool tpm_quote(struct tpm *tpm, const struct tpm_key *ak, const struct as_hash *nonce,
-               struct selection pcrs, struct writer *out, struct error *error)
+bool tpm_quote_with(struct tpm *tpm, const struct tpm_key *ak, const TPMT_SIG_SCHEME *scheme,
+                    struct span nonce, struct selection pcrs, struct writer *out,
+                    struct error *error)
 {
     uint8_t value_bytes[AS_PCR_COUNT * sizeof(struct digest)];
     struct writer values = WRITER_ON(value_bytes);
     if (!read_pcrs(tpm, pcrs, &values, error))
         return false;
 
-    TPM2B_DATA qualifying = {.size = sizeof *nonce};
-    memcpy(qualifying.buffer, nonce, sizeof *nonce);
+    TPM2B_DATA qualifying = {.size = (uint16_t)nonce.size};
+    memcpy(qualifying.buffer, nonce.data, nonce.size);
     TPML_PCR_SELECTION selection = tpm_selection_of(pcrs);
     TPM2B_ATTEST *attest = NULL;
     TPMT_SIGNATURE *signature = NULL;
     uint8_t marshalled[sizeof *signature];
     size_t size = 0;
-    TSS2_RC code =
-        Esys_Quote(tpm->esys, ak->handle, NO_PASSWORD, &qualifying,
-                   &(TPMT_SIG_SCHEME){.scheme = TPM2_ALG_NULL}, &selection, &attest, &signature);
+    TSS2_RC code = Esys_Quote(tpm->esys, ak->handle, NO_PASSWORD, &qualifying, scheme, &selection,
+                              &attest, &signature);
     if (!code)
         code = Tss2_MU_TPMT_SIGNATURE_Marshal(signature, marshalled, sizeof marshalled, &size);
     if (!code) {
@@ -232,6 +232,13 @@ bool tpm_quote(struct tpm *tpm, const struct tpm_key *ak, const struct as_hash *
     Esys_Free(attest);
     Esys_Free(signature);
     return tpm_succeeded(code, "quote", error);
+}
+
+bool tpm_quote(struct tpm *tpm, const struct tpm_key *ak, const struct as_hash *nonce,
+               struct selection pcrs, struct writer *out, struct error *error)
+{
+    return tpm_quote_with(tpm, ak, &(TPMT_SIG_SCHEME){.scheme = TPM2_ALG_NULL}, SPAN_OF(*nonce),
+                          pcrs, out, error);
 }
 
 bool tpm_set_pcr(struct tpm *tpm, unsigned index, const struct as_hash *event, struct error *error)

@@ -52,6 +52,11 @@ bool tpm_unpark(struct tpm *tpm, const TPMS_CONTEXT *parked, struct tpm_key *key
 bool tpm_quote(struct tpm *tpm, const struct tpm_key *ak, const struct as_hash *nonce,
                struct selection pcrs, struct writer *out, struct error *error);
 
+/* The same in a given scheme, with a nonce of at most 34 bytes. */
+bool tpm_quote_with(struct tpm *tpm, const struct tpm_key *ak, const TPMT_SIG_SCHEME *scheme,
+                    struct span nonce, struct selection pcrs, struct writer *out,
+                    struct error *error);
+
 /* Resets a PCR that the guest may reset, and extends it with `event` unless that is NULL. */
 bool tpm_set_pcr(struct tpm *tpm, unsigned index, const struct as_hash *event, struct error *error);
 

@@ -65,25 +65,32 @@ enum as_call_status wallet_attest(struct wallet *wallet, const struct as_attest_
     return AS_CALL_OK;
 }
 
-/* The credential and the time follow the token. */
-static enum as_call_status commit(const struct wallet *wallet, struct slot *slot, uint8_t scheme,
-                                  const struct as_token *token, uint64_t now_ms,
-                                  struct as_install_answer *out)
+enum as_call_status wallet_open_grant(const struct wallet *wallet, const struct slot *slot,
+                                      void *grant, size_t size, uint64_t now_ms)
 {
-    const as_be64 *time = (const void *)((const uint8_t *)(token + 1) + as_credential_size(scheme));
+    struct as_grant *opened = grant;
+    if (now_ms >= slot->request.until_ms ||
+        !gcm_open(slot->request.key, grant, &opened->seal, size))
+        return AS_CALL_BAD_GRANT;
+    const struct as_token *token = &opened->granted.token;
     uint32_t expiry = as_get32(&token->expiry);
-    uint64_t time_ms = as_get64(time), expiry_ms = expiry * UINT64_C(1000);
     if (expiry > slot->request.voucher_expiry)
         return AS_CALL_BAD_VOUCHER;
-    if (token->module != wallet->module || time_ms >= expiry_ms)
-        return AS_CALL_BAD_GRANT;
-    signer_init(&slot->signer, scheme, token, &slot->request.pair);
+    return token->module == wallet->module && as_get64((const as_be64 *)((uint8_t *)grant + size) -
+                                                       1) < expiry * UINT64_C(1000)
+               ? AS_CALL_OK
+               : AS_CALL_BAD_GRANT;
+}
+
+void wallet_take_grant(struct slot *slot, const void *grant, size_t size, uint64_t now_ms,
+                       struct as_install_answer *out)
+{
+    *out = (struct as_install_answer){((const struct as_grant *)grant)->granted.token,
+                                      *((const as_be64 *)((const uint8_t *)grant + size) - 1)};
     wipe(&slot->request, sizeof slot->request);
-    slot->unix_offset_ms = time_ms - now_ms;
+    slot->unix_offset_ms = as_get64(&out->time) - now_ms;
     slot->corrected_ms = 0;
-    slot->token_until_ms = now_ms + (expiry_ms - time_ms);
-    *out = (struct as_install_answer){*token, *time};
-    return AS_CALL_OK;
+    slot->token_until_ms = as_get32(&out->token.expiry) * UINT64_C(1000) - slot->unix_offset_ms;
 }
 
 enum as_call_status wallet_install(struct wallet *wallet, uint32_t slot_number, const void *grant,
@@ -93,12 +100,14 @@ enum as_call_status wallet_install(struct wallet *wallet, uint32_t slot_number, 
         return AS_CALL_NO_SLOT;
     struct slot *slot = &wallet->slots[slot_number];
     uint8_t scheme = as_grant_scheme(grant, size), bytes[AS_MAX_GRANT];
-    if (!scheme || now_ms >= slot->request.until_ms)
+    if (!scheme)
         return AS_CALL_BAD_GRANT;
     struct as_grant *opened = __builtin_memcpy(bytes, grant, size);
-    enum as_call_status status = AS_CALL_BAD_GRANT;
-    if (gcm_open(slot->request.key, opened, &opened->seal, size))
-        status = commit(wallet, slot, scheme, &opened->granted.token, now_ms, out);
+    enum as_call_status status = wallet_open_grant(wallet, slot, opened, size, now_ms);
+    if (status == AS_CALL_OK) {
+        signer_init(&slot->signer, scheme, &opened->granted.token, &slot->request.pair);
+        wallet_take_grant(slot, opened, size, now_ms, out);
+    }
     wipe(bytes, sizeof bytes);
     return status;
 }

@@ -49,6 +49,13 @@ enum as_call_status wallet_attest(struct wallet *wallet, const struct as_attest_
 enum as_call_status wallet_install(struct wallet *wallet, uint32_t slot_number, const void *grant,
                                    size_t size, uint64_t now_ms, struct as_install_answer *out);
 
+/* Its two steps, for a grant of any size that begins as a struct as_grant and ends with the time.
+ * The first decrypts it in place. */
+enum as_call_status wallet_open_grant(const struct wallet *wallet, const struct slot *slot,
+                                      void *grant, size_t size, uint64_t now_ms);
+void wallet_take_grant(struct slot *slot, const void *grant, size_t size, uint64_t now_ms,
+                       struct as_install_answer *out);
+
 /* Moves the slot's time, though not the module's counts', and reads it. */
 enum as_call_status wallet_correct(struct wallet *wallet, uint32_t slot_number, int16_t ms,
                                    uint64_t now_ms, as_be64 *time_ms);

@@ -14,7 +14,7 @@ static int fate_of(long number, long first)
     int status = -1;
     pid_t child = fork();
     if (child == 0) {
-        bool confined = sandbox_confine(&(struct error){""});
+        bool confined = sandbox_confine(false, &(struct error){""});
         syscall(number, first, 0, 0, 0);
         syscall(SYS_exit_group, !confined);
     }

@@ -5,18 +5,9 @@
 #include "lib/base/clock.h"
 #include "lib/evidence/credential.h"
 #include "lib/token/certificate.h"
+#include "verifier/ca/issuing.h"
 
 const char *const enrolment_outcomes[] = {"certified", "recalled", "denied", NULL};
-
-static struct as_hash hash_of_key(const EVP_PKEY *key)
-{
-    uint8_t *der = NULL;
-    int size = i2d_PUBKEY(key, &der);
-    crypto_require(size > 0, "encoding an EK");
-    struct as_hash hash = hash_of(NULL, (struct span){der, (size_t)size});
-    OPENSSL_free(der);
-    return hash;
-}
 
 static enum ek_kind kind_for(const struct ek_kinds *kinds, const char *maker)
 {
@@ -38,6 +29,21 @@ static bool check_ek(const struct authority *authority, struct span stored, uint
     return ek->kind == kind || fail(error, "the CA " AS_DENIED_KIND " %s EK", ek_kind_names[kind]);
 }
 
+static bool site_takes(const struct authority *authority, struct enrolment *enrolment,
+                       struct span ak, uint32_t now, struct error *error)
+{
+    for (size_t i = 0; i < authority->site_count; i++)
+        if (span_equal(SPAN_OF(enrolment->claim.site), SPAN_OF(authority->sites[i].policy->site)))
+            enrolment->site = &authority->sites[i];
+    if (!enrolment->site)
+        return fail(error, "this CA serves another site");
+    if (enrolment->site->policy->expiry <= now) /* it would not know who is revoked */
+        return fail(error, "the CA's copy of the policy has expired");
+    EVP_PKEY *key = ak_read(ak, error);
+    EVP_PKEY_free(key);
+    return key != NULL;
+}
+
 /* The EK is taken from its certificate, and the AK's name is computed: the applicant's word counts
  * for neither. */
 static bool take_application(const struct authority *authority, struct enrolment *enrolment,
@@ -46,29 +52,24 @@ static bool take_application(const struct authority *authority, struct enrolment
 {
     struct registration *claim = &enrolment->claim;
     struct reader reader = {.rest = body};
-    read_copy(&reader, &claim->site, sizeof claim->site);
-    read_copy(&reader, &claim->seed, sizeof claim->seed);
+    if (!enrolment->is_for_daa) {
+        read_copy(&reader, &claim->site, sizeof claim->site);
+        read_copy(&reader, &claim->seed, sizeof claim->seed);
+    }
     struct span ak = read_field(&reader), ek_certificate = read_field(&reader);
     if (!read_finished(&reader) || ak.size > sizeof enrolment->ak)
         return fail(error, "the application is malformed");
-    for (size_t i = 0; i < authority->site_count; i++)
-        if (span_equal(SPAN_OF(claim->site), SPAN_OF(authority->sites[i].policy->site)))
-            enrolment->site = &authority->sites[i];
-    if (!enrolment->site)
-        return fail(error, "this CA serves another site");
-    if (enrolment->site->policy->expiry <= now) /* it would not know who is revoked */
-        return fail(error, "the CA's copy of the policy has expired");
-    EVP_PKEY *ak_key = ak_read(ak, error);
     struct ek ek = {0};
-    bool ok = ak_key && check_ek(authority, ek_certificate, now, &ek, error);
-    EVP_PKEY_free(ak_key);
+    bool ok = (enrolment->is_for_daa ? issuing_takes(authority, ak, error)
+                                     : site_takes(authority, enrolment, ak, now, error)) &&
+              check_ek(authority, ek_certificate, now, &ek, error);
     if (!ok) {
         EVP_PKEY_free(ek.key);
         return false;
     }
 
     struct ak_name name = ak_name_of(ak);
-    claim->ek = hash_of_key(ek.key);
+    claim->ek = ek_hash_of(&ek);
     claim->flags = ek.is_virtual ? AS_CERTIFICATE_VIRTUAL : 0;
     claim->ak = name.hash;
     memcpy(enrolment->ak, ak.data, ak.size);
@@ -83,10 +84,13 @@ static bool take_application(const struct authority *authority, struct enrolment
 static uint64_t certify(const struct authority *authority, const struct enrolment *enrolment,
                         const struct registration *registration, struct writer *out)
 {
-    struct certificate certificate = {registration->site,
-                                      (uint32_t)registration->expiry,
-                                      {enrolment->ak, enrolment->ak_size},
-                                      .flags = (uint8_t)registration->flags};
+    struct certificate certificate = {
+        registration->site,
+        (uint32_t)registration->expiry,
+        {enrolment->ak, enrolment->ak_size},
+        .flags = (uint8_t)registration->flags,
+        .is_named = enrolment->site->policy->group.is_on,
+        certificate_machine_of(&registration->site, &registration->ek)};
     certificate_write(out, &certificate, authority->key);
     return certificate.sender;
 }
@@ -118,9 +122,13 @@ static enum as_enrol_type take_proof(const struct authority *authority, struct e
         error_set(error, "the credential was not activated by the EK's TPM");
         return AS_DENIAL;
     }
+    if (enrolment->is_for_daa) {
+        error_set(error, "its DAA key is in a TPM of a trusted maker");
+        return issuing_issue(authority, enrolment, now, answer, error) ? AS_CERTIFICATE : AS_DENIAL;
+    }
     if (!check_standing(authority, enrolment, decision, error))
         return AS_DENIAL;
-    uint8_t scratch[AS_MAX_CERTIFICATE];
+    uint8_t scratch[AS_MAX_CERTIFICATE + sizeof(struct as_naming)];
     struct registration *claim = &enrolment->claim, holder;
     claim->expiry = now + authority->certificate_seconds;
     claim->sender = certify(authority, enrolment, claim, &WRITER_ON(scratch));
@@ -140,14 +148,17 @@ static enum as_enrol_type take_proof(const struct authority *authority, struct e
 }
 
 /* Neither the EK nor the address goes in, since they would link a machine across sites. */
-static void record(const struct authority *authority, struct patron *site, enum as_enrol_type type,
-                   uint32_t now, struct decision *decision)
+static void record(const struct authority *authority, const struct enrolment *enrolment,
+                   enum as_enrol_type type, uint32_t now, struct decision *decision)
 {
     enum enrolment_outcome outcome = type == AS_CERTIFICATE ? ENROLMENT_CERTIFIED
                                      : type == AS_RECALL    ? ENROLMENT_RECALLED
                                                             : ENROLMENT_DENIED;
+    struct patron *site = enrolment->site;
     if (site)
         site->counts[outcome]++;
+    else if (enrolment->is_for_daa && authority->curve)
+        authority->joinings[outcome]++;
     else
         authority->service->strangers++;
     decision->site = site ? site->name : "-";
@@ -165,7 +176,9 @@ enum as_enrol_type authority_answer(const struct authority *authority, struct en
     enum as_enrol_type type = AS_DENIAL;
     if (header->version != AS_ENROL_VERSION) {
         error_set(&error, "this CA speaks version %d only", AS_ENROL_VERSION);
-    } else if (enrolment->stage == AWAITS_APPLICATION && header->type == AS_APPLICATION) {
+    } else if (enrolment->stage == AWAITS_APPLICATION &&
+               (header->type == AS_APPLICATION || header->type == AS_DAA_APPLICATION)) {
+        enrolment->is_for_daa = header->type == AS_DAA_APPLICATION;
         if (take_application(authority, enrolment, body, now, answer, &error)) {
             enrolment->stage = AWAITS_PROOF;
             return AS_CREDENTIAL;
@@ -176,7 +189,7 @@ enum as_enrol_type authority_answer(const struct authority *authority, struct en
         error_set(&error, "a message came out of turn");
     }
 
-    record(authority, enrolment->site, type, now, &decision);
+    record(authority, enrolment, type, now, &decision);
     /* A secret gets one attempt. */
     explicit_bzero(enrolment, sizeof *enrolment);
     enrolment->stage = ENROLMENT_OVER;

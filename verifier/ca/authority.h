@@ -5,6 +5,7 @@
 #include "lib/crypto/keys.h"
 #include "lib/daemon/service.h"
 #include "lib/evidence/ek.h"
+#include "lib/pairing/curve.h"
 #include "verifier/ca/registry.h"
 
 enum enrolment_outcome {
@@ -39,7 +40,9 @@ struct authority {
     struct ek_kinds kinds;
     struct database *registry;
     uint32_t certificate_seconds;
-    struct service *service; /* for its journal and its count of strangers */
+    const struct curve *curve; /* NULL unless it is a DAA issuer, */
+    uint64_t *joinings;        /* whose outcomes these count */
+    struct service *service;   /* for its journal and its count of strangers */
 };
 
 /* Begins as all zero. */
@@ -49,7 +52,8 @@ struct enrolment {
         AWAITS_PROOF,
         ENROLMENT_OVER,
     } stage;
-    struct patron *site;
+    bool is_for_daa;
+    struct patron *site; /* NULL for that */
     struct registration claim;
     struct as_hash secret;
     uint8_t ak[AS_MAX_CERTIFICATE - sizeof(struct as_certificate_header) - sizeof(as_be16) -

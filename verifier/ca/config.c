@@ -34,16 +34,19 @@ static const struct setting ca_settings[] = {
     {"database", value_text, AT(database), .flags = PATH},
     {"postgres", value_text, AT(postgres), .flags = 0},
     {"certificate-lifetime", value_lifetime, AT(certificate_ms), .flags = 0},
+    {"daa", value_flag, AT(is_issuer), .flags = 0},
     SERVICE_SETTINGS,
     {0}};
 static const struct setting site_settings[] = {SITE_POLICY, {0}};
 static const struct section_kind sections[] = {
     {"ca", ca_settings, .close = close_ca, .required = true},
-    {"site", site_settings, site_open, .named = true, .required = true},
+    {"site", site_settings, site_open, .named = true},
     {0}};
 
 bool ca_config_read(struct ca_config *config, const char *path, struct error *error)
 {
     *config = (struct ca_config){.certificate_ms = MS_PER_SECOND * 7 * 24 * 60 * 60};
-    return ini_read_file(path, sections, config, error);
+    return ini_read_file(path, sections, config, error) &&
+           (config->service.sites.count || config->is_issuer ||
+            fail(error, "%s: there is no [site NAME] section, nor `daa = yes`", path));
 }

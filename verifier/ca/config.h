@@ -11,6 +11,7 @@ struct ca_config {
     char database[PATH_MAX], postgres[PATH_MAX];
     struct ek_kinds kinds;
     uint64_t certificate_ms;
+    bool is_issuer;
 };
 
 /* free() frees the sites' items, also after a failure. */

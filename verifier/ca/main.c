@@ -14,6 +14,7 @@ struct ca {
     struct ca_config config;
     struct authority authority;
     struct service service;
+    uint64_t joinings[ENROLMENT_OUTCOMES];
 };
 
 static bool load_site(void *context, size_t number, struct error *error)
@@ -46,6 +47,26 @@ static struct site_report report_site(void *context, size_t number)
     return (struct site_report){site->policy, .counts = site->counts};
 }
 
+static void add_status(void *context, json_t *status)
+{
+    const struct ca *ca = context;
+    if (ca->config.is_issuer)
+        json_object_set_new(status, "daa",
+                            json_pack("{sI sI}", "certified",
+                                      (json_int_t)ca->joinings[ENROLMENT_CERTIFIED], "denied",
+                                      (json_int_t)ca->joinings[ENROLMENT_DENIED]));
+}
+
+static void add_metrics(void *context, struct evbuffer *out)
+{
+    const struct ca *ca = context;
+    if (!ca->config.is_issuer)
+        return;
+    metric_family(out, "daa_joins_total", "Applications to a DAA issuer, by what came of them.");
+    metric(out, "daa_joins_total", ca->joinings[ENROLMENT_CERTIFIED], "outcome=\"certified\"");
+    metric(out, "daa_joins_total", ca->joinings[ENROLMENT_DENIED], "outcome=\"denied\"");
+}
+
 static bool load_makers(const struct ca_config *config, struct authority *authority,
                         struct error *error)
 {
@@ -64,8 +85,9 @@ static bool load(struct ca *ca, const struct daemon_options *options, struct err
     struct ca_config *config = &ca->config;
     if (!ca_config_read(config, options->config, error))
         return false;
-    ca->service = (struct service){"ca",      enrolment_outcomes, &config->service,
-                                   load_site, report_site,        .context = ca};
+    ca->service = (struct service){
+        "ca",        enrolment_outcomes, &config->service,         load_site,
+        report_site, .context = ca,      .add_status = add_status, .add_metrics = add_metrics};
     if (!options->check) { /* before any key is in memory */
         follower_prime(&config->service.sites);
         if (!service_open(&ca->service, error))
@@ -78,8 +100,10 @@ static bool load(struct ca *ca, const struct daemon_options *options, struct err
                                        .kinds = config->kinds,
                                        .certificate_seconds =
                                            (uint32_t)(config->certificate_ms / MS_PER_SECOND),
+                                       .joinings = ca->joinings,
                                        .service = &ca->service};
-    bool ok = ca->authority.key != NULL;
+    bool ok = ca->authority.key &&
+              (!config->is_issuer || (ca->authority.curve = curve_load(CURVE_BN_P256, error)));
     for (size_t i = 0; ok && i < count; i++)
         ok = load_site(ca, i, error);
     return ok && load_makers(config, &ca->authority, error);

@@ -14,7 +14,7 @@ static bool write_evidence(struct tpm *tpm, const struct policy *policy,
         return fail_in(error, "cannot enrol with the site's CA");
     struct as_hash nonce = application_nonce(policy, application);
     write_span(out, SPAN_OF(*application));
-    return identity_quote(&identity, tpm, policy, &nonce, pcrs, out, error);
+    return identity_quote(&identity, false, tpm, policy, &nonce, pcrs, out, error);
 }
 
 bool application_make(const struct policy *policy, const struct as_invitation *invitation,

@@ -17,6 +17,8 @@ const char *const issuer_outcomes[] = {"challenged", "issued",  "refused",
 bool issuer_set_policy(struct issuer *issuer, const struct policy *policy, struct error *error)
 {
     struct keyring keys = {0};
+    if (policy_has_daa(policy) && !curve_load(CURVE_BN_P256, error))
+        return fail_in(error, "the policy has DAA");
     EVP_PKEY *ca = key_from_public(&policy->ca_key);
     if (!ca || !parcel_unpack(policy, issuer->identity, &keys, error)) {
         if (!ca)
@@ -33,6 +35,7 @@ bool issuer_set_policy(struct issuer *issuer, const struct policy *policy, struc
     issuer->entry = policy_verifier_with(policy, &issuer->public_key);
     /* So that a cookie outlasts a restart, and holds at each replica. */
     issuer->cookie_key = key_derive_secret(issuer->identity, AS_LABEL_COOKIE);
+    admissions_set_policy(&issuer->admissions, issuer->name, policy);
     return true;
 }
 
@@ -107,18 +110,37 @@ struct opened {
     size_t size;
 };
 
+/* What a grant is made of. */
+struct makings {
+    struct grantor grantor;
+    struct as_membership membership;
+};
+
+static bool gather(struct issuer *issuer, const struct appraisal *appraisal, size_t request_size,
+                   uint32_t now, struct makings *makings, struct error *error)
+{
+    if (appraisal->wish.scheme == AS_SCHEME_GROUP)
+        return (request_size >= sizeof(struct as_member_grant) ||
+                fail(error, "the request is smaller than its grant")) &&
+               admissions_admit(&issuer->admissions, issuer->policy, &appraisal->machine, now,
+                                &makings->membership, error);
+    makings->grantor =
+        (struct grantor){issuer->policy, issuer->entry, .identity = issuer->identity};
+    return !schemes[appraisal->wish.scheme]->shares_keys ||
+           (makings->grantor.shared_key = issuer_key(issuer, now, error));
+}
+
 static size_t decide(struct issuer *issuer, const struct endpoint *peer,
                      const struct opened *request, uint64_t now_ms, void *answer)
 {
     uint32_t now = (uint32_t)(now_ms / 1000);
     struct appraisal appraisal = {0};
     struct error reason;
-    struct grantor grantor = {issuer->policy, issuer->entry, .identity = issuer->identity};
+    struct makings makings = {0};
     bool is_good = (issuer->entry || fail(&reason, "the site has withdrawn this verifier")) &&
                    appraise(issuer->policy, issuer->ca, &request->binding, request->evidence, now,
                             &appraisal, &reason) &&
-                   (!schemes[appraisal.wish.scheme]->shares_keys ||
-                    (grantor.shared_key = issuer_key(issuer, now, &reason)));
+                   gather(issuer, &appraisal, request->size, now, &makings, &reason);
     enum issuer_outcome outcome = is_good ? ISSUER_ISSUED : ISSUER_REFUSED;
     struct decision decision = {issuer->name, issuer_outcomes[outcome],
                                 is_good ? "its evidence meets the policy" : reason.text, peer,
@@ -136,8 +158,12 @@ static size_t decide(struct issuer *issuer, const struct endpoint *peer,
     size_t size;
     if (is_good) {
         struct as_token token = token_for(issuer, &appraisal, survey.is_intact, now);
-        size = grant_write(&grantor, appraisal.wish.scheme, &request->binding.module, &token,
-                           now_ms, request->keys.module, answer);
+        size = appraisal.wish.scheme == AS_SCHEME_GROUP
+                   ? admissions_write_grant(&makings.membership, &token, now_ms,
+                                            request->keys.module, answer)
+                   : grant_write(&makings.grantor, appraisal.wish.scheme, &request->binding.module,
+                                 &token, now_ms, request->keys.module, answer);
+        explicit_bzero(&makings, sizeof makings);
         decision.tier = as_tier_name(token.tier);
         decision.module = as_module_name(token.module);
         decision.key_id = as_get16(&token.key_id);

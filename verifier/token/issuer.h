@@ -7,6 +7,7 @@
 #include "lib/daemon/journal.h"
 #include "lib/policy/policy.h"
 #include "lib/token/keyring.h"
+#include "verifier/token/admissions.h"
 #include "verifier/token/examiner.h"
 
 enum issuer_outcome {
@@ -27,6 +28,7 @@ struct issuer {
     uint32_t token_seconds;
     struct journal *journal;
     struct examiner *examiner;
+    struct admissions admissions;
     uint64_t counts[ISSUER_OUTCOMES];
     uint64_t surveys[2]; /* by whether they passed */
 

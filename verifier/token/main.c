@@ -88,6 +88,7 @@ static bool serve(struct verifier *verifier, struct error *error)
 
 static bool act(struct verifier *verifier, const struct options *options, struct error *error)
 {
+    verifier->checks_only = options->daemon.check;
     if (options->daemon.check)
         return verifier_load_sites(verifier, error) &&
                service_checked(&verifier->config.service, &options->daemon);

@@ -21,7 +21,12 @@ static const struct setting verifier_settings[] = {
     SERVICE_SETTINGS,
     {0}};
 static const struct setting site_settings[] = {
-    SITE_POLICY, SITE_FILE(keys, 0), SITE_FILE(identity, 0), {0}};
+    SITE_POLICY,
+    SITE_FILE(keys, 0),
+    SITE_FILE(identity, 0),
+    {"group-key", value_text, offsetof(struct site_config, group_key), .flags = PATH},
+    SITE_FILE(roster, 0),
+    {0}};
 static const struct section_kind sections[] = {
     {"verifier", verifier_settings, .required = true},
     {"site", site_settings, site_open, .named = true, .required = true},
@@ -40,9 +45,14 @@ bool verifier_read_config(struct verifier *verifier, const char *path, struct er
         .service.user = "nobody", .tpm = DEFAULT_TPM, .token_ms = MS_PER_SECOND * 60 * 60};
     if (!ini_read_file(path, sections, config, error))
         return false;
-    for (size_t i = 0; i < config->service.sites.count; i++)
+    for (size_t i = 0; i < config->service.sites.count; i++) {
+        const struct site_config *site = &config->service.sites.items[i];
         if (!*verifier_identity_path(verifier, i))
             return fail(error, "%s: [verifier] needs 'identity', or each [site] its own", path);
+        if (!site->group_key[0] != !site->roster[0])
+            return fail(error, "%s: [site %s] needs both 'group-key' and 'roster', or neither",
+                        path, site->name);
+    }
     return true;
 }
 
@@ -88,7 +98,10 @@ static bool load_site(struct verifier *verifier, size_t number, struct error *er
                         (uint32_t)(verifier->config.token_ms / MS_PER_SECOND),
                         .journal = &verifier->service.journal,
                         .examiner = &verifier->examiner};
-    if (!site->issuer.identity || !verifier_reload_site(verifier, number, error))
+    if (!site->issuer.identity ||
+        (files->group_key[0] && !admissions_open(&site->issuer.admissions, files->group_key,
+                                                 files->roster, verifier->checks_only, error)) ||
+        !verifier_reload_site(verifier, number, error))
         return false;
     for (size_t i = 0; i < number; i++)
         if (span_equal(SPAN_OF(verifier->sites[i].policy->site), SPAN_OF(site->policy->site)))
@@ -139,6 +152,7 @@ void verifier_free(struct verifier *verifier)
     for (size_t i = 0; verifier->sites && i < verifier->config.service.sites.count; i++) {
         struct served *site = &verifier->sites[i];
         issuer_stop(&site->issuer);
+        admissions_close(&site->issuer.admissions);
         EVP_PKEY_free(site->issuer.identity);
         keyring_free(&site->filed_keys);
         if (site->text)

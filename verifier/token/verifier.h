@@ -22,6 +22,7 @@ struct served {
 
 struct verifier {
     struct verifier_config config;
+    bool checks_only;
     struct served *sites; /* as in the config */
     struct examiner examiner;
     struct service service;

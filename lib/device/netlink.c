@@ -1,4 +1,4 @@
-#include "agent/path/netlink.h"
+#include "lib/device/netlink.h"
 
 #include <errno.h>
 #include <libmnl/libmnl.h>

@@ -1,6 +1,6 @@
-/* What the agent asks of the kernel's routing and its devices. */
-#ifndef AGENT_PATH_NETLINK_H
-#define AGENT_PATH_NETLINK_H
+/* What the agent and the porter ask of the kernel's routing and its devices. */
+#ifndef LIB_DEVICE_NETLINK_H
+#define LIB_DEVICE_NETLINK_H
 
 #include <assayer/bytes.h>
 
