@@ -47,7 +47,8 @@ RUNTIME_PROGRAMS := $(patsubst runtime/%/main.c,$(BUILD)/bin/assayer-%,$(wildcar
 CONTENT_PROGRAMS := $(patsubst content/%/main.c,$(BUILD)/bin/assayer-%,$(wildcard content/*/main.c))
 PROGRAMS := $(addprefix $(BUILD)/bin/,assayer assayer-agent assayer-verifier assayer-ca \
                                       assayer-filter assayer-strip assayer-gen assayer-doctor \
-                                      assayer-sendmail assayer-relay assayer-milter assayer-receiver) \
+                                      assayer-sendmail assayer-relay assayer-milter assayer-receiver \
+                                      assayer-porter) \
             $(RUNTIME_PROGRAMS) $(CONTENT_PROGRAMS)
 LAB_TOOLS := $(BUILD)/lab/flood $(BUILD)/lab/relay
 GUEST_TOOLS := $(BUILD)/lab/intruder $(BUILD)/lab/liar $(BUILD)/lab/forger
@@ -70,6 +71,7 @@ $(BUILD)/bin/assayer-sendmail: $(call objects,agent/sendmail/main.c)
 $(BUILD)/bin/assayer-relay:    $(call objects,agent/smtp/main.c)
 $(BUILD)/bin/assayer-milter:   $(call objects,filter/milter/main.c filter/milter/listener.c)
 $(BUILD)/bin/assayer-receiver: $(call objects,filter/receiver/main.c)
+$(BUILD)/bin/assayer-porter:   $(call objects,filter/porter/main.c)
 $(BUILD)/bin/assayer-verifier: $(call objects,verifier/token/main.c)
 $(BUILD)/bin/assayer-ca:       $(call objects,verifier/ca/main.c)
 $(BUILD)/bin/assayer-strip:    $(call objects,filter/stripper/main.c)
@@ -92,6 +94,7 @@ $(call objects,$(addprefix filter/core/,check.c gate.c flow_table.c)): \
     EXTRA = $(if $(filter -O2,$(CFLAGS)),-O3)
 $(call objects,agent/path/steering.c): $(BUILD)/gen/agent/path/steer.skel.h
 $(call objects,filter/stripper/attach.c): $(BUILD)/gen/filter/stripper/strip.skel.h
+$(call objects,filter/porter/door.c): $(BUILD)/gen/filter/porter/let_in.skel.h
 
 $(PROGRAMS) $(LAB_TOOLS) $(GUEST_TOOLS) $(UNIT_TESTS) $(BUILD)/lab/claimant: $(ARCHIVE)
 	@mkdir -p $(@D)
@@ -125,7 +128,8 @@ sanitized:
 	@$(MAKE) --no-print-directory -s BUILD=$(BUILD)/sanitized HARDENING= \
 	    CFLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all' \
 	    unit-tests $(BUILD)/sanitized/bin/assayer \
-	    $(patsubst $(BUILD)/%,$(BUILD)/sanitized/%,$(RUNTIME_PROGRAMS) $(CONTENT_PROGRAMS))
+	    $(patsubst $(BUILD)/%,$(BUILD)/sanitized/%,$(RUNTIME_PROGRAMS) $(CONTENT_PROGRAMS)) \
+	    $(BUILD)/sanitized/bin/assayer-porter
 
 check: all unit-tests sanitized
 	$(PYTHON) -m pytest tests/unit tests/cli
@@ -136,7 +140,8 @@ TIDY_FLAGS = $(LANGUAGE)
 # The steps that the analyser may take in one function. Its own 225000 take three times as long.
 TIDY_DEPTH = -Xclang -analyzer-config -Xclang max-nodes=15000
 # The analyser sees a leak in bpftool's generated code, not knowing that libbpf frees the memory.
-$(BUILD)/tidy/agent/path/steering.ok $(BUILD)/tidy/filter/stripper/attach.ok: \
+$(BUILD)/tidy/agent/path/steering.ok $(BUILD)/tidy/filter/stripper/attach.ok \
+$(BUILD)/tidy/filter/porter/door.ok: \
     TIDY_OPTIONS = --checks=-clang-analyzer-unix.Malloc
 $(patsubst %.c,$(BUILD)/tidy/%.ok,$(DPDK_C)): TIDY_FLAGS += $(DPDK_CFLAGS)
 $(patsubst %.c,$(BUILD)/tidy/%.ok,$(BPF_C)): TIDY_FLAGS = $(BPF_FLAGS)
