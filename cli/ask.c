@@ -7,8 +7,8 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 
-static const char *const daemon_names[] = {"agent",    "filter", "verifier", "ca", "milter",
-                                           "receiver", "prover", "clock",    NULL};
+static const char *const daemon_names[] = {"agent",    "filter", "verifier", "ca",    "milter",
+                                           "receiver", "porter", "prover",   "clock", NULL};
 
 bool value_daemon(const char *text, void *field, struct error *error)
 {

@@ -12,15 +12,17 @@ struct options {
         SIGNATURES,
         CAPABILITIES,
         RUNTIME,
-        CHECKSUM
+        CHECKSUM,
+        GROUP
     } subject;
     uint64_t clients;
     const struct mac_engine *engine;
     bool json, all;
 };
 
-static const char *const subjects[] = {"filter",       "annotate", "verifier", "signatures",
-                                       "capabilities", "runtime",  "checksum", NULL};
+static const char *const subjects[] = {"filter",     "annotate",     "verifier",
+                                       "signatures", "capabilities", "runtime",
+                                       "checksum",   "group",        NULL};
 
 static bool value_subject(const char *text, void *field, struct error *error)
 {
@@ -38,7 +40,7 @@ static bool value_clients(const char *text, void *field, struct error *error)
 
 static const struct setting settings[] = {
     {"subject", value_subject, offsetof(struct options, subject), REQUIRED | POSITIONAL,
-     "filter|annotate|verifier|signatures|capabilities|runtime|checksum", "what to time"},
+     "filter|annotate|verifier|signatures|capabilities|runtime|checksum|group", "what to time"},
     {"json", value_flag, offsetof(struct options, json), 0, NULL, "a line of JSON for each case"},
     {"all", value_flag, offsetof(struct options, all), 0, NULL,
      "for filter: replays, new senders, one flow, 10,000 prefixes and locks too"},
@@ -60,7 +62,8 @@ static const struct usage usage = {
     "capabilities: times each kind of packet of that scheme, beside a symmetric one.\n"
     "runtime: times the tree hash, and the pause for a survey of a kernel, beside OpenSSL's "
     "SHA-256.\n"
-    "checksum: times the self-checksum of a timed survey, beside two forgeries of it.",
+    "checksum: times the self-checksum of a timed survey, beside two forgeries of it.\n"
+    "group: times group signatures, beside their bare pairings and multiplications.",
     "assayer bench filter", settings};
 
 int command_bench(int argc, char **argv)
@@ -75,6 +78,8 @@ int command_bench(int argc, char **argv)
         return bench_runtime(options.json);
     if (options.subject == CHECKSUM)
         return bench_checksum(options.json);
+    if (options.subject == GROUP)
+        return bench_group(options.json);
     if (options.subject == SIGNATURES)
         return bench_signatures(options.json);
     return options.subject == FILTER ? bench_filter(options.engine, options.json, options.all)

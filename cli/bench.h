@@ -6,6 +6,7 @@
 
 int bench_filter(const struct mac_engine *engine, bool json, bool all);
 int bench_capabilities(const struct mac_engine *engine, bool json);
+int bench_group(bool json);
 int bench_signatures(bool json);
 int bench_runtime(bool json);
 int bench_checksum(bool json);

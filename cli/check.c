@@ -1,6 +1,5 @@
 #include "filter/core/check.h"
 
-#include <assayer/confirm.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +7,7 @@
 
 #include "cli/capture.h"
 #include "cli/commands.h"
+#include "cli/dossier.h"
 #include "lib/base/clock.h"
 #include "lib/base/hex.h"
 #include "lib/base/log.h"
@@ -23,7 +23,7 @@ struct options {
 
 static const struct setting settings[] = {
     {"keys", value_text, offsetof(struct options, keys), 0, "FILE",
-     "verifier keys, a line KEY-ID HEX for each; the asymmetric scheme needs none"},
+     "verifier keys, a line KEY-ID HEX for each; the asymmetric and the group scheme need none"},
     {"policy", value_text, offsetof(struct options, policy), 0, "FILE",
      "a policy, signed or not; without one every destination is protected"},
     {"json", value_flag, offsetof(struct options, json), 0, NULL, "a line of JSON for each packet"},
@@ -47,6 +47,8 @@ struct run {
     struct checker checker;
     struct capture capture;
     struct draft output;
+    struct dossier dossier; /* for group signatures, which no filter checks */
+    uint64_t signatures[EXHIBIT_UNKNOWN_KEY + 1];
     uint64_t checked, snapped, verdicts[AS_VERDICT_COUNT];
 };
 
@@ -63,10 +65,11 @@ static bool load_site(struct run *run, struct error *error)
     }
     if (!run->site.policy)
         return false;
-    if (!run->options.keys[0] &&
+    if (!run->options.keys[0] && !run->site.policy->group.is_on &&
         policy_takes(run->site.policy, AS_MODULE_TRAFFIC, AS_SCHEME_SYMMETRIC))
         return fail(error,
                     "--keys is missing; only a --policy with no symmetric scheme can do without");
+    run->dossier.policy = run->site.policy;
     run->rules = rules_build(&run->site, 1, error);
     return run->rules != NULL;
 }
@@ -114,7 +117,8 @@ static void print_flow(const struct packet *packet)
 }
 
 /* Every string here is a fixed word or a name from the policy, and so needs no escaping. */
-static void print_packet(const struct run *run, struct outcome outcome, const struct packet *packet)
+static void print_packet(const struct run *run, struct outcome outcome, const struct packet *packet,
+                         const char *signature)
 {
     const struct as_claim *trailer = packet_claim(packet);
     printf("{\"packet\":%" PRIu64 ",\"verdict\":\"%s\",\"queue\":\"%s\"", run->checked,
@@ -136,26 +140,37 @@ static void print_packet(const struct run *run, struct outcome outcome, const st
         printf(",\"scheme\":\"%s\"", as_is_form(packet_scheme(packet))
                                          ? "capabilities"
                                          : as_scheme_name(packet_scheme(packet)));
+    if (signature)
+        printf(",\"signature\":\"%s\"", signature);
     puts("}");
 }
 
 static void strip(struct record *record, struct packet *packet)
 {
     const uint32_t size = as_trailer_size(packet_scheme(packet));
-    static const uint8_t blank[] = {AS_OPTION_NOP, AS_OPTION_NOP, AS_OPTION_NOP, AS_OPTION_NOP};
-    uint8_t *mark =
-        packet->protocol == AS_TCP
-            ? packet_find_tcp_option(packet, AS_OPTION_EXPERIMENT, sizeof(struct as_mark))
-            : NULL;
-    if (mark && as_is_mark((const struct as_mark *)mark, sizeof(struct as_mark)))
-        packet_overwrite(packet, mark, blank, sizeof blank);
-    packet_cut(packet, size);
+    packet_strip(packet);
     uint8_t *trailer = packet->payload + packet->payload_size;
     uint8_t *end = record->frame.data + record->frame.size;
     memmove(trailer, trailer + size,
             (size_t)(end - trailer) - size); /* the link's own last bytes */
     record->frame.size -= size;
     record->wire_size = record->wire_size > size ? record->wire_size - size : 0;
+}
+
+/* NULL if it has none, or there is nothing to check it with. */
+static const char *check_group_signature(struct run *run, const struct packet *packet)
+{
+    struct exhibit exhibit;
+    struct error error;
+    if (packet_scheme(packet) != AS_SCHEME_GROUP || !run->dossier.policy)
+        return NULL;
+    if (dossier_examine(&run->dossier, packet, &exhibit, &error)) {
+        run->signatures[exhibit.standing]++;
+        return exhibit_words[exhibit.standing];
+    }
+    log_warning("group signatures are not checked: %s", error.text);
+    run->dossier.policy = NULL;
+    return NULL;
 }
 
 static void conclude(struct run *run, struct record *record, struct outcome outcome)
@@ -165,8 +180,9 @@ static void conclude(struct run *run, struct record *record, struct outcome outc
     run->checked++;
     run->verdicts[outcome.verdict]++;
     run->snapped += record->frame.size < record->wire_size;
+    const char *signature = check_group_signature(run, &packet);
     if (run->options.json)
-        print_packet(run, outcome, &packet);
+        print_packet(run, outcome, &packet, signature);
     if (!run->output.stream ||
         (outcome.queue == QUEUE_DROP && !run->rules->zones[outcome.zone].monitor))
         return;
@@ -226,6 +242,9 @@ static void summarise(const struct run *run)
     for (int verdict = 0; verdict < AS_VERDICT_COUNT; verdict++)
         if (run->verdicts[verdict])
             printf("%10" PRIu64 " %s\n", run->verdicts[verdict], as_verdict_name(verdict));
+    for (size_t i = 0; i < AS_COUNT(run->signatures); i++)
+        if (run->signatures[i])
+            printf("%10" PRIu64 " group signatures: %s\n", run->signatures[i], exhibit_words[i]);
 }
 
 int command_check(int argc, char **argv)
@@ -244,6 +263,7 @@ int command_check(int argc, char **argv)
     schemes_close(&run.checker.memories);
     replay_free(run.checker.replay);
     free(run.checker.audit);
+    dossier_free(&run.dossier);
     rules_free(run.rules);
     policy_free(run.site.policy);
     keyring_free(&run.site.keyring);

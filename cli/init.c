@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/issuer.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/hex.h"
@@ -27,7 +28,7 @@ struct options {
     struct as_services services;
     uint64_t rate;
     struct endpoint verifier, ca;
-    bool is_lab, has_capabilities;
+    bool is_lab, has_capabilities, has_daa;
     struct scheme_list schemes;
     struct domain_list domains, hosts;
 };
@@ -54,6 +55,8 @@ static const struct setting settings[] = {
     {"verifier", value_verifier_address, AT(verifier), 0, "ADDRESS",
      "where agents reach the verifier (UDP port 7470)"},
     {"ca", value_ca_address, AT(ca), 0, "ADDRESS", "the Privacy CA (the same host, TCP port 7471)"},
+    {"daa", value_flag, AT(has_daa), 0, NULL,
+     "make that a DAA issuer, which machines need only once"},
     {"ek-roots", value_text, AT(roots), 0, "FILE", "PEM certificates of the TPM makers to trust"},
     {"name", value_name, AT(name), 0, "NAME", "the site's name (main)"},
     {"tcp", value_ports, AT(services.tcp), LIST, "PORTS", "TCP ports to annotate (80,443)"},
@@ -86,6 +89,10 @@ static const char ca_template[] =
     "[ca]\nlisten = %s\nkey = ca.key\nek-roots = ek-roots.pem\n"
     "database = ca.db\ncertificate-lifetime = 7 d\ncontrol = ca.sock\n\n"
     "[site %s]\n" SITE_KEYS;
+
+static const char issuer_template[] = "format = 1\n\n"
+                                      "[ca]\nlisten = %s\nkey = ca.key\nek-roots = ek-roots.pem\n"
+                                      "database = ca.db\ndaa = yes\ncontrol = ca.sock\n";
 
 static const char filter_template[] =
     "format = 1\n\n"
@@ -126,6 +133,7 @@ static bool shares_keys(const struct options *options)
 
 struct site_keys {
     EVP_PKEY *owner, *verifier, *ca;
+    const struct curve *curve; /* for DAA, or NULL */
 };
 
 static PRINTF_LIKE(4, 5) bool write_text(const struct options *options, const char *name,
@@ -204,15 +212,14 @@ static void print_policy(FILE *out, const struct options *options, const struct 
                 DEFAULT_PROOF_AGE_MS / 1000, has_senders(options) ? "\n" : "");
     if (!has_senders(options))
         return;
-    struct as_public_key verifier = key_public(keys->verifier), ca = key_public(keys->ca);
+    struct as_public_key verifier = key_public(keys->verifier);
     fprintf(out,
             "# The boots that earn a token. To narrow that, replace this with what `assayer boot` "
             "prints.\n"
             "[boot any]\nany = yes\n\n"
-            "[verifier main]\naddress = %s\nkey = %s\n\n"
-            "[ca]\naddress = %s\nkey = %s\n",
-            endpoint_text(&options->verifier).text, HEX_OF(verifier),
-            endpoint_text(&options->ca).text, HEX_OF(ca));
+            "[verifier main]\naddress = %s\nkey = %s\n\n",
+            endpoint_text(&options->verifier).text, HEX_OF(verifier));
+    issuer_describe(out, keys->curve, keys->ca, &options->ca);
 }
 
 static bool write_policy(const struct options *options, const struct site_keys *keys,
@@ -252,8 +259,10 @@ static bool write_configs(const struct options *options, const char *roots, stru
            write_text(options, "agent.conf", error, agent_template, options->tpm, name) &&
            write_text(options, "verifier.conf", error, verifier_template,
                       endpoint_text(&options->verifier).text, name) &&
-           write_text(options, "ca.conf", error, ca_template, endpoint_text(&options->ca).text,
-                      name) &&
+           (options->has_daa ? write_text(options, "ca.conf", error, issuer_template,
+                                          endpoint_text(&options->ca).text)
+                             : write_text(options, "ca.conf", error, ca_template,
+                                          endpoint_text(&options->ca).text, name)) &&
            (!options->prefixes.count ||
             write_text(options, "filter.conf", error, filter_template, options->outside,
                        options->inside, name,
@@ -321,10 +330,15 @@ static bool init(const struct options *options, struct error *error)
         return fail(error, options->rate ? "--rate goes with --prefix" : "--rate RATE is required");
     if (options->has_capabilities && !options->prefixes.count)
         return fail(error, "--capabilities goes with --prefix");
+    if (options->has_daa && !has_senders(options))
+        return fail(error, "--daa goes with --prefix or --mail");
+    const struct curve *curve = options->has_daa ? curve_load(CURVE_BN_P256, error) : NULL;
+    if (options->has_daa && !curve)
+        return false;
     if (options->roots[0] && !read_roots(options->roots, &roots, error))
         return false;
     /* The policy goes first, since it alone can be refused. */
-    struct site_keys keys = {key_generate(), key_generate(), key_generate()};
+    struct site_keys keys = {key_generate(), key_generate(), key_generate(), curve};
     bool ok = make_folder(options->folder, error) && write_policy(options, &keys, error) &&
               key_save_private(path_in(options->folder, "owner.key").text, keys.owner, error) &&
               key_save_public(path_in(options->folder, "owner.pub").text, keys.owner, error) &&

@@ -114,6 +114,9 @@ static void describe(const struct options *options, const struct policy *policy)
            options->pin.origin ? options->pin.origin
                                : "on first sight; compare it with what the site publishes",
            HEX_OF(policy->site));
+    if (policy_attributed_zones(policy))
+        puts("Some of its addresses take only signed packets. Its openers can tell, at any later "
+             "time, that this machine sent them.");
 }
 
 /* A membership with what the options say of it. */
@@ -206,6 +209,10 @@ static int tell_outcome(const json_t *site, json_int_t failures, bool is_late)
 {
     const char *why = text_in(site, "why-plain");
     const char *what = json_object_get(site, "annotated") ? "mail goes" : "packets go";
+    if (text_in(site, "machine")) {
+        printf("It is a member of the site's group, as machine %s.\n", text_in(site, "machine"));
+        return EXIT_DONE;
+    }
     if (text_in(site, "tier")) {
         printf("It has a token of the %s tier, as sender %s, and will renew it.\n",
                text_in(site, "tier"), text_in(site, "sender"));
@@ -224,17 +231,22 @@ static int tell_outcome(const json_t *site, json_int_t failures, bool is_late)
     }
     if (!is_late && failures_of(site) <= failures && !text_in(site, "fault"))
         return -1;
+    if (text_in(site, "why")) {
+        log_error("it is shut out of the site's group: %s", text_in(site, "why"));
+        return EXIT_REJECTED;
+    }
     log_error("%s out plain: %s. The agent keeps trying; `assayer leave` stops it", what,
               why ? why : "the agent has not taken up the site");
     return EXIT_REJECTED;
 }
 
-/* The status of the site's token for packets, or if it takes only mail, of that. */
+/* The status of the site's token for packets, or else for attribution, or else for mail. */
 static const json_t *main_token(const json_t *status, const char *name)
 {
     const json_t *site = json_object_get(json_object_get(status, "sites"), name);
-    const json_t *mail = json_object_get(site, "mail");
-    return mail && !json_object_get(site, "packets") ? mail : site;
+    const json_t *other = json_object_get(site, "attribution");
+    other = other ? other : json_object_get(site, "mail");
+    return other && !json_object_get(site, "packets") ? other : site;
 }
 
 static int await_token(const struct options *options, json_int_t failures)

@@ -108,8 +108,8 @@ int owner_finish(struct owner *owner, bool ok, struct error *error)
     printf("Signed %s. Put it at the site's url; or else give it to each part, and reload them.\n"
            "%s",
            owner->policy_path,
-           owner->is_edited
-               ? ""
-               : "If its prefixes or ports have changed, install the stripper again.\n");
+           owner->is_edited ? ""
+                            : "If its prefixes, ports or `attribution` have changed, install the "
+                              "stripper again.\n");
     return EXIT_DONE;
 }
