@@ -17,8 +17,8 @@ ifneq ($(words $(PREFIX)) $(filter /%,$(PREFIX)),1 $(PREFIX))
 $(error PREFIX must begin with a / and have no space)
 endif
 
-DAEMONS := agent filter verifier ca relay milter receiver prover clock
-PARTS   := command $(DAEMONS) strip minivisor runtime fetch
+DAEMONS := agent filter verifier ca relay milter receiver porter prover clock
+PARTS   := command $(DAEMONS) strip minivisor runtime fetch $(if $(HAS_PAIRING),pairing)
 RELEASE := $(shell sed -n 's/^\#define AS_RELEASE "\(.*\)"/\1/p' include/assayer/limits.h)
 SHARE   := $(PREFIX)/share
 # Those of `assayer`'s own, and not the programs that it starts.
@@ -47,6 +47,8 @@ ca_files        := $(call daemon,ca)
 relay_files     := $(call daemon,relay) $(call program,assayer-sendmail,8)
 milter_files    := $(call daemon,milter) $(call into,$(SHARE)/assayer/rspamd,system/rspamd/assayer.lua)
 receiver_files  := $(call daemon,receiver)
+porter_files    := $(call daemon,porter)
+pairing_files   := $(call into,$(PREFIX)/lib/assayer,$(CURVES))
 strip_files     := $(call program,assayer-strip,1) $(call unit,assayer-strip@)
 runtime_files   := $(call program,assayer-profile,1) $(call program,assayer-inspect,1)
 prover_files    := $(call daemon,prover) $(call into,$(PREFIX)/lib/assayer,$(APACHE_MODULE)) \
@@ -93,7 +95,7 @@ $(DAEMONS:%=configure-%): configure-%:
 
 # It leaves the configs, the keys, the state and the users.
 uninstall:
-	@rm -f $(foreach pair,$(ALL_FILES),$(call target_of,$(pair)))
+	@rm -f $(foreach pair,$(ALL_FILES) $(pairing_files),$(call target_of,$(pair)))
 	@rmdir "$(DESTDIR)$(EXTENSION)" 2>/dev/null || true
 	@cd "$(DESTDIR)$(PREFIX)" && rmdir share/assayer/apache share/assayer/pktgen share/assayer/rspamd share/assayer \
 	    share/doc/assayer lib/assayer 2>/dev/null || true

@@ -262,3 +262,20 @@ groups:
           description: >-
             `assayer status` there gives the cause: a program or a boot that the policy does not
             allow, a clock that is out of reach, or the TPM. Content is still served.
+
+  - name: assayer-attribution
+    rules:
+      - alert: AssayerPorterOverloaded
+        expr: |
+          sum without (outcome) (rate(assayer_messages_total{outcome="overload",daemon="porter"}[5m]))
+            > 10
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            The porter at {{ $labels.instance }} drops {{ $value | humanize }} signed packets a
+            second unverified
+          description: >-
+            New connections suffer first. If `forged` rises too, it is a flood. Otherwise raise its
+            `cpu-share`, or spread the members over more servers.

@@ -20,7 +20,7 @@ local PROTOCOLS = {[ICMP] = "ICMP", [UDP] = "UDP", [ICMPV6] = "ICMPv6"}
 local FLOW_KINDS = {[0] = "blank", "request", "regular", "renewal"}
 local ANSWER_KINDS = {"grant", "refusal", "demotion"}
 local MESSAGE_NAMES = {"Hello", "Challenge", "Request", "Grant", "Refusal", "Policy request",
-                       "Policy", [0x82] = "Grant, asymmetric"}
+                       "Policy", [0x82] = "Grant, asymmetric", [0x86] = "Grant, of a member's key"}
 
 -- Fields and notes, each by its name in a display filter after "assayer."
 
@@ -58,6 +58,11 @@ field("signature", "bytes", "Module's signature")
 field("version", "uint8", "Version")
 field("scheme", "uint8", "Scheme")
 field("length", "uint16", "Payload length")
+field("group.key_id", "uint32", "Id of the group's key", base.HEX)
+field("group.time", "absolute_time", "Time", base.UTC)
+field("group.previous", "bytes", "Link of the connection's last packet")
+field("group.signature", "bytes", "Group signature")
+field("group.check", "bytes", "Start of this packet's link")
 field("flow.nonce", "bytes", "Flow's nonce")
 field("flow.kind", "uint8", "Kind", base.DEC, FLOW_KINDS, 0x03)
 field("flow.passed", "uint8", "Filters passed")
@@ -178,6 +183,8 @@ local SCHEMES = {
         {name = "capability, short", size = 16, has_flow = true},
         {name = "capability, annotated", size = 104, proof = {{"tag", 8}}, has_flow = true,
          has_list = true},
+        {name = "group", size = 405,
+         group = {{"key_id", 4}, {"time", 4}, {"previous", 32}, {"signature", 352}, {"check", 4}}},
     },
 }
 
@@ -461,6 +468,10 @@ local function add_trailer(tree, frame, packet, pinfo)
         table.insert(summaries, add_claim(tree, trailer, pinfo))
         add_in_turn(tree, trailer(CLAIM_SIZE), packet.scheme.proof)
     end
+    if packet.scheme.group then
+        add_in_turn(tree, trailer, packet.scheme.group, "group.")
+        table.insert(summaries, "a member of group " .. trailer(0, 4):bytes():tohex(true))
+    end
     if packet.scheme.has_list then
         add_list(tree, trailer(flow_at - LIST_SIZE, LIST_SIZE))
     end
@@ -580,6 +591,7 @@ local MESSAGES = {
     {{"site", 32}, {"serial", 8}},
     {{"policy"}},
     [0x82] = {{"iv", 12}, {"tag", 16}, {"sealed", 88}},
+    [0x86] = {{"iv", 12}, {"tag", 16}, {"sealed", 538}},
 }
 
 local function fits(layout, size)
