@@ -43,13 +43,13 @@ def copy(source: Path, target: Path) -> None:
 
 
 def make_initrd(root: Path, more_programs: Iterable[Path]) -> bytes:
-    """A kernel's profile may be among the programs."""
+    """A kernel's profile, or a curve, may be among the programs."""
     programs = [*PROGRAMS, *more_programs]
     for profile in [path for path in programs if path.suffix == ".profile"]:
         programs.remove(profile)
         copy(profile, root / "etc" / "assayer" / "profiles" / profile.name)
     for program in programs:
-        copy(program, root / "bin" / program.name)
+        copy(program, root / ("lib/assayer" if program.suffix == ".so" else "bin") / program.name)
     listing = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
     for library in {LOADED_LATE, *map(Path, re.findall(r"(/\S+) \(0x", listing))}:
         copy(library, root / library.relative_to("/"))

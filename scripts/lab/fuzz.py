@@ -54,7 +54,7 @@ def main() -> int:
     options = parser.parse_args()
     if unknown := set(options.targets) - set(TARGETS):
         parser.error(f"there is no target {min(unknown)}")
-    if subprocess.run([ROOT / "scripts/build", "fuzzers"]).returncode:
+    if subprocess.run([ROOT / "scripts/build", "fuzzers", "pairing"]).returncode:
         return 2
     return 0 if all([fuzz(target, options.seconds) for target in options.targets or TARGETS]) else 1
 

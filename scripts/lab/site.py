@@ -41,18 +41,19 @@ class Site:
         text = re.sub(f"(?m)^{key} = .*\n", "", path.read_text())
         path.write_text(text.replace(f"[{daemon}]\n", f"[{daemon}]\n{key} = {value}\n"))
 
-    def edit_policy(self, old: str, new: str) -> None:
+    def edit_policy(self, old: str, new: str, count: int = -1) -> None:
         path = self.folder / "policy.conf"
         text = path.read_text()
         if old not in text:
             raise ValueError(f"the policy has no {old!r}")
-        path.write_text(text.replace(old, new))
+        path.write_text(text.replace(old, new, count))
         run(ASSAYER, "sign", "--key", self.folder / "owner.key", path)
 
     def host_of(self, daemon: str) -> Host:
         network = self.network
         return {"agent": network.client, "relay": network.client, "filter": network.filter,
-                "milter": network.server, "receiver": network.server}.get(daemon, network.verifier)
+                "milter": network.server, "receiver": network.server,
+                "porter": network.server}.get(daemon, network.verifier)
 
     def start(self, name: str) -> Daemon:
         """Starts or restarts the daemon that has a config of this name."""

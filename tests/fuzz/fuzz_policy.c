@@ -24,6 +24,12 @@ void fuzz_prepare(void)
                        "[capabilities]\ngrant = 32 kB\nrate = 1 MB/s\nattested-grant = 1M\n"
                        "attested-rate = 8M\nlifetime = 10 s\nblacklist = 1 min\n"
                        "request-share = 5%\nsenders = without-token\n[actions]\ndemoted = drop\n"));
+    char *group = must_print("[site]\nname = a\n[protect a]\nprefix = ::1\nrate = 1G\n"
+                             "attribution = yes\n[group]\nkey = %0768d\nopeners-needed = 2\n"
+                             "poll = 5 s\nrevoked = %0352d\n",
+                             1, 2);
+    SEED(BYTES(1), span_of_string(group));
+    free(group);
     const uint8_t *signature = memmem(site.text.data, site.text.size, "[signature]", 11);
     SEED(BYTES(1), ((struct span){site.text.data, (size_t)(signature - site.text.data)}));
 }

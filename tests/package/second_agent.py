@@ -164,7 +164,7 @@ class Tpm:
     """tpm2-tools, which pass everything in files."""
 
     def __init__(self, tcti, folder):
-        self.tcti, self.folder = tcti, folder
+        self.tcti, self.folder, self.ak = tcti, folder, "ak.ctx"
 
     def run(self, *commands):
         # With no resource manager, each tool leaves its keys loaded.
@@ -194,8 +194,8 @@ class Tpm:
         # The tool's file is a magic and a version, and then the two TPM2Bs.
         (self.folder / "credential").write_bytes(bytes.fromhex("badcc0de00000001") + credential)
         self.run("startauthsession --policy-session -S session", "policysecret -S session -c e",
-                 "activatecredential -c ak.ctx -C 0x81010001 -P session:session -i credential"
-                 " -o proof", "flushcontext session")
+                 f"activatecredential -c {self.ak} -C 0x81010001 -P session:session"
+                 " -i credential -o proof", "flushcontext session")
         return self.read("proof")
 
     def quote(self, pcrs, bound):
@@ -206,13 +206,12 @@ class Tpm:
         return self.read("attest"), self.read("signature"), self.read("pcrs") if chosen else b""
 
 
-def enrol(policy, tpm, seed):
-    """Returns the AK certificate, and leaves the TPM with that AK."""
+def apply(policy, tpm, kind, application):
+    """Returns the type and the body of the CA's last message, unless that is a denial."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_3
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     ca_key = policy.binary("ca", "key")
-    ak, ek = tpm.make_ak(policy.site, seed), tpm.ek_certificate()
 
     with context.wrap_socket(socket.create_connection(policy.address("ca"), TIMEOUT)) as link, \
             link.makefile("rb") as stream:
@@ -223,18 +222,24 @@ def enrol(policy, tpm, seed):
             return kind, read_field(stream)
 
         assert point(x509.load_der_x509_certificate(link.getpeercert(True)).public_key()) == ca_key
-        kind, body = ask(APPLICATION, policy.site + seed + field(ak) + field(ek))
+        kind, body = ask(kind, application)
         if kind == CREDENTIAL:
             kind, body = ask(PROOF, tpm.activate(body))
+    if kind == DENIAL:
+        raise Refused(body.decode())
+    return kind, body
 
+
+def enrol(policy, tpm, seed):
+    """Returns the AK certificate, and leaves the TPM with that AK."""
+    ak, ek = tpm.make_ak(policy.site, seed), tpm.ek_certificate()
+    kind, body = apply(policy, tpm, APPLICATION, policy.site + seed + field(ak) + field(ek))
     if kind == RECALL:
         assert body != seed, "the TPM's live AK was made from another template"
         return enrol(policy, tpm, body)
-    if kind == DENIAL:
-        raise Refused(body.decode())
     assert kind == CERTIFICATE
     signed = body[:-64]
-    verify(ca_key, "assayer certificate 1", signed, body[-64:])
+    verify(policy.binary("ca", "key"), "assayer certificate 1", signed, body[-64:])
     assert signed[0] == VERSION and time.time() < integer(signed[2:6])
     assert signed[6:] == policy.site + field(ak)
     return body
@@ -254,6 +259,10 @@ def connect_udp(address):
 
 def attest(policy, tpm, certificate):
     """Returns a Sender."""
+    return attest_with(policy, lambda pcrs, bound: (certificate, *tpm.quote(pcrs, bound)))
+
+
+def attest_with(policy, make_evidence):
     with connect_udp(policy.address("verifier")) as link:
         nonce = os.urandom(8)
         link.send(header(HELLO) + policy.site + nonce + bytes(18))
@@ -265,8 +274,8 @@ def attest(policy, tpm, certificate):
         module_key = point(private.public_key())
         binding = policy.owner + policy.verifier_key + module_key + cookie
         agent_key, grant_key = session_keys(private, policy.verifier_key, binding)
-        quote = tpm.quote(pcrs, sha256(label("assayer binding 1") + binding))
-        evidence = bytes([PROCESS_TIER]) + b"".join(map(field, (certificate, *quote)))
+        parts = make_evidence(pcrs, sha256(label("assayer binding 1") + binding))
+        evidence = bytes([PROCESS_TIER]) + b"".join(map(field, parts))
         link.send(seal(agent_key, header(REQUEST) + policy.site + cookie + module_key, evidence))
         answer = link.recv(1232)
 

@@ -15,11 +15,12 @@ pytestmark = pytest.mark.long
 DAEMONS = ("filter", "ca", "verifier", "agent")
 # A library, and the only parts that may bring it.
 HEAVY = {"librte-eal23": {"filter"}, "libpq5": {"ca"},
-         "libbpf1": {"agent", "strip", "receiver", "runtime"},
+         "libbpf1": {"agent", "strip", "receiver", "porter", "runtime"},
+         "assayer-pairing": {"porter"},
          "libtss2-tctildr0": {"agent", "verifier", "prover", "clock"}, "libmilter1.0.1": {"milter"},
          "libcurl4": {"relay", "fetch"}, "libzydis4.0": {"runtime"}, "libarchive13": {"runtime"},
          "assayer": {*DAEMONS, "relay", "milter", "receiver", "runtime", "prover", "clock",
-                     "fetch"}}
+                     "fetch", "porter"}}
 
 
 def keeps_the_site_up(site, roots):
@@ -53,7 +54,8 @@ def test_each_package_alone_does_its_part(site, debian, tmp_path):
         for part, root in roots.items():
             root.run(f"apt-get install ./assayer-{part}_*.deb "
                      + ("./assayer_*.deb" if part in HEAVY["assayer"] else "")
-                     + (" ./assayer-strip_*.deb" if part == "receiver" else ""))
+                     + (" ./assayer-strip_*.deb" if part in ("receiver", "porter") else "")
+                     + (" ./assayer-pairing_*.deb" if part == "porter" else ""))
             assert root.installed() & set(HEAVY) == {name for name in HEAVY if part in HEAVY[name]}
         assert (roots.pop("minivisor").path / "boot/minivisor.img").read_bytes() == (
             ROOT / "build/minivisor/minivisor.img").read_bytes()
@@ -79,8 +81,10 @@ def test_a_clone_builds_the_packages_whose_benchmarks_run(debian, tmp_path):
     run("git", "-c", "safe.directory=*", "clone", ROOT, tmp_path / "clone")
     with clean_root(debian, tmp_path / "root") as root:
         run("mv", tmp_path / "clone", root.path / "home")
-        root.run(f"apt-get install sudo; cd clone\n{how_to('deploying', 'Installing')}\n"
-                 "apt-get install ./build/packages/assayer{,-verifier}_*.deb")
+        run("cp", ROOT / "build/mcl/crate", root.path)
+        root.run("export MCL_CRATE=/crate\n"
+                 f"apt-get install sudo; cd clone\n{how_to('deploying', 'Installing')}\n"
+                 "apt-get install ./build/packages/assayer{,-verifier,-pairing}_*.deb")
         assert sorted(root.run("ls clone/build/packages").split()) == sorted(
             path.name for path in PACKAGES.iterdir())
         printed = root.run(how_to("benchmarking", "With no network"))

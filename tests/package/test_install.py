@@ -8,7 +8,8 @@ import pytest
 
 from lab.processes import BIN, ROOT, run
 
-DAEMONS = ("agent", "ca", "clock", "filter", "milter", "prover", "receiver", "relay", "verifier")
+DAEMONS = ("agent", "ca", "clock", "filter", "milter", "porter", "prover", "receiver", "relay",
+           "verifier")
 PREFIX = "/opt/assayer"
 
 
@@ -42,10 +43,23 @@ def test_a_second_install_keeps_the_configs_and_uninstall_leaves_only_them(tmp_p
     assert config.read_text() == "mine"
 
 
+def test_without_the_pairing_library_nothing_fetches_it_and_all_else_is_installed(tmp_path):
+    plan = run("make", "-n", "-C", ROOT, "all", "install", f"BUILD={tmp_path}", "DESTDIR=/none")
+    assert "/none/usr/local/bin/assayer-agent" in plan and "mcl" not in plan
+    assert "fetch-mcl" in run("make", "-n", "-C", ROOT, "pairing", f"BUILD={tmp_path}")
+
+
+def test_a_crate_with_another_checksum_is_refused(tmp_path):
+    (tmp_path / "crate").write_bytes((ROOT / "build/mcl/crate").read_bytes() + bytes(512))
+    done = subprocess.run([ROOT / "scripts/fetch-mcl", tmp_path / "mcl"], capture_output=True,
+                          text=True, env=os.environ | {"MCL_CRATE": tmp_path / "crate"})
+    assert done.returncode == 1 and "SHA-256" in done.stderr and not (tmp_path / "mcl").exists()
+
+
 def test_everything_has_help_with_an_example_a_version_and_a_manual_page(staged):
     release = re.match(r"assayer \((.*?)\)", (ROOT / "debian/changelog").read_text())[1]
     programs = [[path] for path in sorted((staged / "bin").iterdir())]
-    assert len(programs) == 17 and len(commands()) > 20
+    assert len(programs) == 18 and len(commands()) > 20
     for words in programs + [[staged / "bin/assayer", name] for name in commands()]:
         name = "-".join((words[0].name, *words[1:]))
         assert run(*words, "--version") == f"assayer {release}\n"
@@ -107,6 +121,10 @@ def test_zsh_completes(staged):
 def test_the_shipped_configs_take_a_new_sites_files(staged, assayer, tmp_path):
     assayer("init", tmp_path, "--prefix", "192.0.2.0/24", "--rate", "1G", "--verifier", "192.0.2.1",
             "--mail", "example.com", "--capabilities", "--web", "example.com")
+    (tmp_path / "policy.conf").write_text((tmp_path / "policy.conf").read_text().replace(
+        "[class modest]", "[protect vault]\nprefix = 192.0.2.3\nrate = 1G\n[class modest]"))
+    assayer("group", "--zone", "vault", "--write", tmp_path / "secrets", "--key",
+            tmp_path / "owner.key", tmp_path / "policy.conf")
     (tmp_path / "relay.password").write_text("secret")
     for daemon in DAEMONS:
         text = (staged.parents[1] / f"etc/assayer/{daemon}.conf").read_text()

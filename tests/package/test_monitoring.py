@@ -124,6 +124,9 @@ CASES = {
          verdicts(valid=1, forged=1000, replayed=1000)]),
     "AssayerCheats": ([firing(gauge("cheats", 1, 1), "1")], [gauge("cheats", 0, 1, before=1)]),
     "AssayerLeftDraining": ([firing(gauge("draining", 1, 61))], [gauge("draining", 1, 60)]),
+    "AssayerPorterOverloaded": (
+        [firing(messages("porter", overload=11), "11", daemon="porter", site="shop")],
+        [messages("porter", overload=9, valid=1000), messages("milter", overload=99)]),
     "AssayerVerifierRefusing": (
         [firing(messages("verifier", refused=19, issued=1, challenged=20), "95%",
                 daemon="verifier", site="shop")],
@@ -333,7 +336,8 @@ def test_a_real_prometheus_fills_every_panel_and_knows_every_name(site):
     prometheus.wait_for("count(ALERTS) == 3")
     moment = prometheus.good_moment()
 
-    for name in set(RULES) - {"AssayerProofsRefused"}:  # the prover's tests have that one
+    # The prover's tests and the porter's have those two.
+    for name in set(RULES) - {"AssayerProofsRefused", "AssayerPorterOverloaded"}:
         assert_names_exist(prometheus, RULES[name]["expr"])
     assert {rule["name"]: rule["health"] for group in prometheus.ask("rules")["groups"]
             for rule in group["rules"]} == dict.fromkeys(RULES, "ok")

@@ -16,6 +16,7 @@ from lab.machine import Boot, Machine
 from lab.network import SERVER, VERIFIER
 from lab.processes import LabError, run, wait_until
 from lab.site import ASSAYER
+from lab.vault import membership, wait_for_key
 
 pytestmark = pytest.mark.long
 
@@ -184,6 +185,65 @@ def test_a_receiver_grants_and_follows_its_stripper(site, debian, tmp_path):
         type_in(machine, how_to("deploying", "The stripper"))
         wait_until(lambda: process_of(machine, "receiver") not in ("0", before), "a restart")
         assert is_granted()
+    finally:
+        machine.cut_power()
+        shutil.rmtree(tmp_path)
+
+
+def test_a_site_gets_a_group_and_an_issuer_and_opens_and_revokes(site, debian, tmp_path):
+    parts = ("assayer", "assayer-verifier", "assayer-ca", "assayer-strip", "assayer-pairing",
+             "assayer-porter")
+    with clean_root(debian, tmp_path / "root") as root:
+        shutil.copy(site.maker.roots(), root.path / "home/makers.pem")
+        root.write("home/www/page", site.web.page.decode())
+        root.write("etc/systemd/system/server.service", SERVER_UNIT)
+        disk = Disk(root, tmp_path, dependencies(*parts))
+    for host in (site.network.server, site.network.verifier):
+        host.ip("link set eth0 down")
+    site.network.bypass_filter()
+    site.network.site.ip("tuntap add own mode tap", "link set own master switch up")
+    machine = Machine(tmp_path / "machine", site.maker, site.network.site, "own", medium=disk)
+
+    def give_out():
+        type_in(machine, "cp site/policy.conf /etc/assayer\n"
+                "systemctl reload assayer-verifier assayer-ca assayer-porter")
+        for name in ("policy.conf", "owner.pub"):
+            (site.folder / name).write_bytes(machine.read(f"site/{name}"))
+        site.start("agent")
+
+    def is_served():
+        name = wait_for_key(site)["machine"]
+        wait_until(lambda: request(site.network.client, site.web, SERVER[0], give_up=30).intact,
+                   "a page")
+        return name
+
+    try:
+        machine.boot(Boot(tpm=False, iommu=False, megabytes=1024))
+        machine.run("systemctl enable --now server")
+        type_in(machine, how_to("deploying", "Making the site") + "cat >> site/policy.conf <<END\n"
+                f"[protect vault]\nprefix = {SERVER[0]}\nrate = 1G\ntcp = 80\nEND\n")
+        for block in (("deploying", "Changing things"), ("verifier", "Setting them up"),
+                      *(("attribution", "Turning it on", n) for n in range(3))):
+            type_in(machine, how_to(*block))
+        give_out()
+        name = is_served()
+        assert not request(site.network.legacy, site.web, SERVER[0], give_up=3).intact
+        assert "CapPrm:\t0000000000000000" in machine.run(
+            f"cat /proc/{process_of(machine, 'porter')}/status")
+
+        machine.run("cp $(ls /var/lib/assayer-porter/*.pcap | tail -n 1) evidence.pcap;"
+                    "cp /var/lib/assayer-verifier/roster .")
+        assert f"machine {name}" in type_in(machine, how_to("attribution", "Opening"))
+        type_in(machine, f"machine={name}\n" + how_to("attribution", "Revoking"))
+        give_out()
+        wait_until(lambda: "revoked" in membership(site).get("why", ""), "the revocation")
+
+        type_in(machine, how_to("daa", "Turning it on").rstrip() + " > section\n"
+                "sed -i '/^.ca.$/,/^key/d' site/policy.conf\n"
+                "cat section >> site/policy.conf\n" + how_to("deploying", "Changing things"))
+        give_out()
+        assert is_served() != name
+        assert status(machine, "ca")["daa"]["certified"] == 1
     finally:
         machine.cut_power()
         shutil.rmtree(tmp_path)

@@ -9,12 +9,14 @@ from contextlib import closing, contextmanager
 
 import pytest
 from mail.post import MILTER, Post, letter
+from traffic import connection, receive
 
 from lab.load import request
 from lab.network import SERVER, VERIFIER
 from lab.origin import Origin
 from lab.processes import BIN, ROOT, run, wait_until
 from lab.site import ASSAYER
+from lab.vault import VAULT, add_group, start_porter, wait_for_key
 
 ROUNDS = 10
 
@@ -173,3 +175,24 @@ def test_the_provers_watcher_its_quotes_and_its_main_thread():
         prover = origin.daemons["prover"]
         origin.stop("prover")
         assert "ThreadSanitizer" not in prover.output(), prover.output()
+
+
+def test_the_porters_clerk_and_the_agents_signing(watched):
+    site = watched
+    site.network.bypass_filter()
+    add_group(site)
+    site.configure("agent", "precomputed", "10")
+    site.commands["porter"] = [ROOT / "build/tsan/bin/assayer-porter"]
+    site.strip("install")
+    for name in ("ca", "verifier", "agent"):
+        site.start(name)
+    start_porter(site)
+    wait_for_key(site)
+    with connection(site, site.network.client, VAULT[0]) as (near, far), \
+            meanwhile(lambda: ask(site, "agent", "reload"), site.agent,
+                      lambda: ask(site, "porter", "reload")):
+        for _ in range(ROUNDS):
+            near.sendall(data := os.urandom(20_000))
+            assert receive(far, len(data)) == data
+    for name in ("porter", "agent"):
+        ends_with_no_report(site, name)

@@ -213,7 +213,7 @@ def test_a_signed_trailer_and_its_grant(dissect, assayer, tmp_path):
 def test_the_three_forms_of_the_capability_scheme(dissect, tshark):
     capture = pcap([udp(9, b"data" + form(3, 1, 4)), udp(9, b"data" + form(4, 2, 4)),
                     udp(9, b"data" + form(5, 3, 4, UDP4[-44:])), tcp(MARK, form(4, 2 | 4)),
-                    tcp(MARK, form(4, 2, 1)), tcp(MARK, form(6, 2))])
+                    tcp(MARK, form(4, 2, 1)), tcp(MARK, form(7, 2))])
     long, short, annotated, *others = dissect(capture, *FLOW, "nonce", "tag", "/udp.length")
     assert short == {"flow.nonce": NONCE.hex(), "flow.kind": "2", "/udp.length": "12"}
     assert long == short | {
@@ -510,3 +510,18 @@ def test_the_real_agent_stripper_and_verifier(site, dissect, check):
 
     assert uploads() == uploads("-2") == [upload.decode()] * 2
     assert upload.decode() not in uploads("-oassayer.strip:false")
+
+
+def test_a_group_trailer_and_a_members_grant(dissect):
+    trailer = (b"KEY!" + struct.pack(">I", 1_800_000_000) + b"p" * 32 + b"s" * 352 + b"link"
+               + b"ASSAY\1\6\0\4")
+    grant = b"ASYV\1\x86" + bytes(566)
+    signed, granted = dissect(
+        pcap([ipv4(17, struct.pack(">4H", port, 9, 8 + len(payload), 0) + payload)
+              for port, payload in ((9, b"data" + trailer), (7470, grant))]),
+        "group.key_id", "group.time", "group.previous", "group.check", "verifier.type",
+        "/udp.length")
+    assert seconds_of(signed.pop("group.time")) == 1_800_000_000
+    assert signed == {"group.key_id": "0x" + b"KEY!".hex(), "group.previous": "70" * 32,
+                      "group.check": b"link".hex(), "/udp.length": "12"}
+    assert granted == {"verifier.type": "134", "/udp.length": "580"}

@@ -1,0 +1,48 @@
+"""Signed packets as bytes: made, and taken apart."""
+
+import ipaddress
+import struct
+
+from second_group import TRAILER, header
+
+from lab.vault import VAULT
+
+SOURCE = "203.0.113.3"  # the lab's host with no agent
+FIN, SYN, RST, PSH, ACK = 1, 2, 4, 8, 16
+DATAGRAM = header(VAULT[0], 17, 53)
+
+
+def checksum(data):
+    total = sum(struct.unpack(f">{(len(data) + 1) // 2}H", data + bytes(len(data) % 2)))
+    return struct.pack(">H", -total % 0xffff)
+
+
+def ipv4(protocol, transport, checksum_at):
+    ends = ipaddress.ip_address(SOURCE).packed + ipaddress.ip_address(VAULT[0]).packed
+    total = checksum(ends + struct.pack(">HH", protocol, len(transport)) + transport)
+    start = struct.pack(">BBHHHBB", 0x45, 0, 20 + len(transport), 0, 0x4000, 64, protocol)
+    return (start + checksum(start + ends) + ends + transport[:checksum_at] + total
+            + transport[checksum_at + 2:])
+
+
+def udp(payload):
+    return ipv4(17, struct.pack(">4H", 5353, 53, 8 + len(payload), 0) + payload, 6)
+
+
+def tcp(port, sequence, acknowledged, flags, payload):
+    """With the mark."""
+    return ipv4(6, struct.pack(">HHIIBBHHH", port, 9000, sequence, acknowledged, 6 << 4, flags,
+                               65535, 0, 0) + b"\xfe\4AS" + payload, 16)
+
+
+def taken_apart(frame):
+    """An Ethernet frame's header as it is signed, its payload, and its trailer."""
+    packet = frame[14:]
+    is_ipv4 = packet[0] >> 4 == 4
+    protocol = packet[9 if is_ipv4 else 6]
+    address = str(ipaddress.ip_address(packet[16:20] if is_ipv4 else packet[24:40]))
+    transport = packet[20 if is_ipv4 else 40:]
+    port, sequence, acknowledged, offset, flags = struct.unpack(">2xHIIBB", transport[:14])
+    head = (header(address, 6, port, sequence, acknowledged, flags) if protocol == 6
+            else header(address, protocol, port if protocol == 17 else 0))
+    return head, transport[offset >> 4 << 2 if protocol == 6 else 8:-TRAILER], transport[-TRAILER:]
