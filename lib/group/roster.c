@@ -91,7 +91,7 @@ static bool read_line(struct members *members, char *line, struct error *error)
 }
 
 /* Rosters may be joined end to end. A last line that a crash cut short gave nobody a key. */
-bool members_read(struct members *members, const char *path, struct error *error)
+static bool read_all(struct members *members, const char *path, bool *is_cut, struct error *error)
 {
     struct contents text;
     if (!file_read_long_text(path, MAX_FILE, &text, error))
@@ -104,12 +104,17 @@ bool members_read(struct members *members, const char *path, struct error *error
         if (strncmp(line, HEADING, strlen(HEADING)) == 0 || read_line(members, line, error))
             continue;
         error_wrap(error, "%s:%zu", path, number);
-        ok = !rest;
+        ok = *is_cut = !rest;
         if (ok)
             log_warning("%s; that last line is cut short, and is left out", error->text);
     }
     contents_free(&text);
     return ok;
+}
+
+bool members_read(struct members *members, const char *path, struct error *error)
+{
+    return read_all(members, path, &(bool){false}, error);
 }
 
 bool members_have(const struct members *members, const struct as_hash *group,
@@ -139,21 +144,18 @@ static bool append(int fd, const char *text, struct error *error)
 }
 
 /* Ends a last line that lacks only its end, and takes away one that lacks more. */
-static bool mend_end(int fd, off_t size, struct error *error)
+static bool mend_end(int fd, off_t size, bool is_cut, struct error *error)
 {
-    char tail[2 * LINE_SIZE + 1] = "";
-    off_t start = size - (off_t)as_min((uint64_t)size, sizeof tail - 1);
-    if (pread(fd, tail, sizeof tail - 1, start) != size - start)
-        return fail_errno(error, "cannot read the roster");
-    char *line = strrchr(tail, '\n');
-    struct members scratch = {0};
-    if (line && !line[1])
-        return true;
-    bool is_whole = !line || read_line(&scratch, line + 1, error);
-    members_free(&scratch);
-    return is_whole ? append(fd, "\n", error)
-                    : ftruncate(fd, start + (line + 1 - tail)) == 0 ||
-                          fail_errno(error, "cannot mend the roster");
+    off_t end = size;
+    for (char last; end > 0; end--) {
+        if (pread(fd, &last, 1, end - 1) != 1)
+            return fail_errno(error, "cannot read the roster");
+        if (last == '\n' || last == '\r')
+            break;
+    }
+    if (is_cut)
+        return ftruncate(fd, end) == 0 || fail_errno(error, "cannot mend the roster");
+    return end == size || append(fd, "\n", error);
 }
 
 int members_open(struct members *members, const char *path, struct error *error)
@@ -164,7 +166,8 @@ int members_open(struct members *members, const char *path, struct error *error)
         return -1;
     }
     off_t size = lseek(fd, 0, SEEK_END);
-    if (size > 0 ? members_read(members, path, error) && mend_end(fd, size, error)
+    bool is_cut = false;
+    if (size > 0 ? read_all(members, path, &is_cut, error) && mend_end(fd, size, is_cut, error)
                  : append(fd, HEADING "\n", error))
         return fd;
     close(fd);
