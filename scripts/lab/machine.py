@@ -12,7 +12,7 @@ from .disc import FILES, IMAGE, Disc
 from .network import Host
 from .processes import Daemon, LabError, Word
 from .skinit import Skinit
-from .tpm import Maker, manufacture
+from .tpm import Maker
 
 PATIENCE_SECONDS = 180
 OVMF = "/usr/share/OVMF/OVMF_{}_4M.fd"
@@ -52,7 +52,7 @@ class Machine:
         self.folder, self.host, self.tap = folder, host, tap
         self.ram, self.monitor = folder / "ram", folder / "qmp"
         self.medium = medium or Disc(folder, more_programs)
-        manufacture(folder / "tpm", maker)
+        maker.manufacture(folder / "tpm")
         self.daemons: dict[str, Daemon] = {}
         self.line = socket.socket(socket.AF_UNIX)
 

@@ -26,12 +26,14 @@ def run(*command: Word, stdin: str = "") -> str:
 
 
 def wait_until(condition: Callable[[], T | None], what: str, seconds: float = 30) -> T:
-    """Returns the condition's first true value."""
-    deadline = time.monotonic() + seconds
+    """Returns the condition's first true value. Most conditions start a program, so the longer it
+    has waited, the less often it asks."""
+    start = time.monotonic()
     while not (value := condition()):
-        if time.monotonic() > deadline:
+        waited = time.monotonic() - start
+        if waited > seconds:
             raise LabError(f"gave up waiting for {what}")
-        time.sleep(0.02)
+        time.sleep(min(0.02 + waited / 8, 0.125))
     return value
 
 

@@ -6,6 +6,7 @@ import struct
 import threading
 import time
 from pathlib import Path
+from typing import ClassVar
 
 from .processes import Daemon, LabError, Word, run
 
@@ -13,9 +14,16 @@ QUOTE, EXTEND = 0x158, 0x182
 
 
 class Maker:
+    """Its keys take a second to make, so in one process the makers of one name have the same."""
+
+    CERTIFICATES = ("swtpm-localca-rootca-cert.pem", "issuercert.pem")
+    known: ClassVar[dict[str, dict[str, bytes]]] = {}
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         folder.mkdir()
+        for name, content in self.known.get(folder.name, {}).items():
+            (folder / name).write_bytes(content)
         (folder / "options").write_text("--platform-manufacturer Lab\n--platform-version 1\n"
                                         "--platform-model Lab\n")
         (folder / "localca.conf").write_text(
@@ -28,22 +36,22 @@ class Maker:
     def roots(self) -> Path:
         """The maker's certificates, which exist once it has made a TPM."""
         path = self.folder / "roots.pem"
-        names = ("swtpm-localca-rootca-cert.pem", "issuercert.pem")
-        path.write_text("".join((self.folder / name).read_text() for name in names))
+        path.write_text("".join((self.folder / name).read_text() for name in self.CERTIFICATES))
         return path
 
-
-def manufacture(folder: Path, maker: Maker, banks: str = "sha256") -> None:
-    folder.mkdir()
-    run("swtpm_setup", "--tpm2", "--tpmstate", folder, "--create-ek-cert", "--lock-nvram",
-        "--pcr-banks", banks, "--config", maker.folder / "setup.conf")
+    def manufacture(self, folder: Path, banks: str = "sha256") -> None:
+        folder.mkdir()
+        run("swtpm_setup", "--tpm2", "--tpmstate", folder, "--create-ek-cert", "--lock-nvram",
+            "--pcr-banks", banks, "--config", self.folder / "setup.conf")
+        self.known[self.folder.name] = {name: (self.folder / name).read_bytes()
+                                        for name in (*self.CERTIFICATES, "signkey.pem")}
 
 
 class Tpm:
     def __init__(self, folder: Path, maker: Maker | None, banks: str = "sha256") -> None:
         """With no maker it has no certificate, and every bank."""
         if maker:
-            manufacture(folder, maker, banks)
+            maker.manufacture(folder, banks)
         folder.mkdir(exist_ok=True)
         self.folder = folder
         self.tcti = f"swtpm:path={folder}/socket"
