@@ -1,9 +1,12 @@
+import ctypes
 import subprocess
 
 import pytest
 
 from lab.processes import ROOT, run
 from lab.site import Site
+
+PR_SET_THP_DISABLE = 41
 
 
 @pytest.fixture
@@ -16,6 +19,18 @@ def assayer():
         return done
 
     return run
+
+
+@pytest.fixture
+def small_pages():
+    """For all that the test starts. At some moment the kernel would join a program's pages into
+    a huge one, which looks like growth."""
+    def disable(on):
+        assert ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (on, 0, 0, 0))) == 0
+
+    disable(1)
+    yield
+    disable(0)
 
 
 @pytest.fixture

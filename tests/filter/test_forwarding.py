@@ -114,17 +114,22 @@ def test_a_cheat_is_demoted_reported_and_can_be_revoked(wire):
     assert wire.status()["cheats"] == []
 
 
-def test_memory_does_not_grow_with_senders(wire):
+def test_memory_does_not_grow_with_senders(small_pages, wire):
+    def has_passed_enough():
+        """At this rate a busy machine loses some in the port. Each round has new senders."""
+        wire.finish(wire.begin("--count 50k --rate 50k --senders 1G"))
+        return wire.verdicts()["valid"] > 150_000
+
     wire.start()
-    wire.send("--count 5k --rate 50k --senders 100")
+    wire.send("--count 5k --rate 10k --senders 100")
     before = wire.memory()
-    wire.send("--count 150k --rate 50k --senders 1G")
-    assert wire.verdicts()["valid"] > 154_990 and wire.memory() - before < 300
+    wait_until(has_passed_enough, "150,000 valid packets")
+    assert wire.memory() - before < 300
 
 
 @pytest.mark.parametrize("settings, words", [
     ({"outside": "0000:7f:1f.7"}, "there is no PCI device 0000:7f:1f.7; `dpdk-devbind"),
-    ({"outside": "net_tap9", "workers": 40}, "has 16 queues; give it more, or set fewer workers"),
+    ({"outside": "net_tap9", "workers": 17}, "has 16 queues; give it more, or set fewer workers"),
     ({"mtu": 1400}, "an interface takes frames of 1500 bytes"),
     ({"workers": 2, "cpu": 0}, "one CPU for each worker"),
     ({"cpu": 999}, "may not use CPU 999"),

@@ -44,8 +44,8 @@ def test_a_second_install_keeps_the_configs_and_uninstall_leaves_only_them(tmp_p
 
 
 def test_without_the_pairing_library_nothing_fetches_it_and_all_else_is_installed(tmp_path):
-    plan = run("make", "-n", "-C", ROOT, "all", "install", f"BUILD={tmp_path}", "DESTDIR=/none")
-    assert "/none/usr/local/bin/assayer-agent" in plan and "mcl" not in plan
+    plan = run("make", "-n", "-C", ROOT, "all", "install", f"BUILD={tmp_path}", "PREFIX=/none")
+    assert "/none/bin/assayer-agent" in plan and "mcl" not in plan
     assert "fetch-mcl" in run("make", "-n", "-C", ROOT, "pairing", f"BUILD={tmp_path}")
 
 
