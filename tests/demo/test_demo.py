@@ -4,6 +4,8 @@ import signal
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from lab.processes import ROOT, run, wait_until
 
 DEMO = ROOT / "scripts/demo"
@@ -39,6 +41,7 @@ def test_the_attested_client_stays_served():
     assert re.search(r"Assayer +\d+\.\d Mbit/s", done.stdout)
 
 
+@pytest.mark.long
 def test_it_fails_with_priority_off():
     done = demo("--no-priority", "--seconds", "3")
     assert done.returncode == 1, done.stdout + done.stderr

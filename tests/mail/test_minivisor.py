@@ -58,6 +58,7 @@ def figures(message):
     return [result(message)[name] for name in ("tier", "recipients", "hours")]
 
 
+@pytest.mark.long
 def test_the_count_survives_a_reboot_and_cannot_be_rolled_back(post, machine):
     site = post.site
     assert start(machine).startswith("none")
