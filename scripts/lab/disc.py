@@ -49,7 +49,8 @@ def make_initrd(root: Path, more_programs: Iterable[Path]) -> bytes:
         programs.remove(profile)
         copy(profile, root / "etc" / "assayer" / "profiles" / profile.name)
     for program in programs:
-        copy(program, root / ("lib/assayer" if program.suffix == ".so" else "bin") / program.name)
+        is_curve = program.parent == BIN.parent / "lib" / "assayer"
+        copy(program, root / ("lib/assayer" if is_curve else "bin") / program.name)
     listing = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
     for library in {LOADED_LATE, *map(Path, re.findall(r"(/\S+) \(0x", listing))}:
         copy(library, root / library.relative_to("/"))
