@@ -253,8 +253,7 @@ def test_an_endhost_joins_is_upgraded_boots_minivisor_and_shows_its_kernel(site,
     with clean_root(debian, tmp_path / "root") as root:
         make_newer(root, "assayer", "assayer-agent", "assayer-runtime")
         root.write("etc/resolv.conf", "nameserver 203.0.113.2\n")
-        root.run("apt-get download $(apt-cache depends linux-image-cloud-amd64 | "
-                 "awk '/Depends:/ { print $2; exit }')")
+        root.run("cp /var/cache/apt/archives/linux-image-[0-9]*.deb .")
         disk = Disk(root, tmp_path, "grub-pc-bin, grub2-common, "
                     + dependencies("assayer", "assayer-agent", "assayer-runtime"))
         shutil.copytree(root.path / "home", site.scratch, dirs_exist_ok=True)
