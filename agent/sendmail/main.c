@@ -6,16 +6,13 @@
 #include <sysexits.h>
 #include <unistd.h>
 
-#include "agent/submit/next_hop.h"
-#include "lib/base/file.h"
+#include "agent/sendmail/config.h"
 #include "lib/base/log.h"
 #include "lib/base/memory.h"
 #include "lib/config/arguments.h"
-#include "lib/config/ini.h"
 #include "lib/daemon/places.h"
 
-#define USUAL_NEXT_HOP "/usr/sbin/sendmail"
-#define STARTED        "ASSAYER_SENDMAIL" /* in the next hop's environment */
+#define STARTED "ASSAYER_SENDMAIL" /* in the next hop's environment */
 
 static const struct usage usage = {
     "assayer-sendmail",
@@ -28,11 +25,6 @@ static const struct usage usage = {
     (const struct setting[]){{"recipients", value_text, 0, POSITIONAL, "RECIPIENTS",
                               "any number; with -t, those of the header too"},
                              {0}}};
-
-struct config {
-    struct next_hop hop; /* first, for its settings */
-    char from[PATH_MAX];
-};
 
 struct options {
     const char *config, *sender;
@@ -76,31 +68,6 @@ static bool read_options(int argc, char **argv, struct options *options, struct 
             pass_on(options, letter, optarg);
     }
     return true;
-}
-
-static bool value_address(const char *text, void *field, struct error *error)
-{
-    return address_is_sound(text, error) &&
-           (*address_domain(text) || fail(error, "it must have a domain")) &&
-           value_text(text, field, error);
-}
-
-static bool read_config(const char *given, struct config *config, struct error *error)
-{
-    static const struct setting settings[] = {
-        NEXT_HOP_SETTINGS(0),
-        {"from", value_address, offsetof(struct config, from), .flags = 0},
-        {0}};
-    static const struct section_kind sections[] = {{"sendmail", settings, .required = true}, {0}};
-    const char *home = getenv("HOME"), *folder = getenv("XDG_CONFIG_HOME");
-    struct path own = folder && *folder
-                          ? path_in(folder, "assayer/sendmail.conf")
-                          : path_in(home ? home : "", ".config/assayer/sendmail.conf");
-    const char *path = given                         ? given
-                       : access(own.text, F_OK) == 0 ? own.text
-                                                     : CONFIG_FOLDER "/sendmail.conf";
-    return ((!given && access(path, F_OK) < 0) || ini_read_file(path, sections, config, error)) &&
-           (next_hop_prepare(&config->hop, error) || fail_in(error, "%s", path));
 }
 
 /* Without -i, a line with only a dot ends it. */
@@ -149,8 +116,8 @@ static bool find_sender(const struct options *options, const struct spool *spool
     return ok;
 }
 
-static int submit(struct options *options, const struct config *config, struct spool *spool,
-                  struct error *error)
+static int submit(struct options *options, const struct sendmail_config *config,
+                  struct spool *spool, struct error *error)
 {
     if (!spool_open(spool, error))
         return EX_TEMPFAIL;
@@ -193,14 +160,14 @@ static int leave_to(const struct next_hop *hop, struct options *options, char **
 
 static int run(int argc, char **argv, struct options *options, struct error *error)
 {
-    static struct config config = {.hop.place = USUAL_NEXT_HOP};
+    static struct sendmail_config config;
     if (!read_options(argc, argv, options, error))
         return EX_USAGE;
     if (getenv(STARTED)) {
         error_set(error, "it is its own next hop; name another with `next-hop` in sendmail.conf");
         return EX_CONFIG;
     }
-    if (!read_config(options->config, &config, error))
+    if (!sendmail_config_read(&config, options->config, error))
         return EX_CONFIG;
     setenv(STARTED, "1", true);
     if (options->is_other_job)

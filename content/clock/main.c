@@ -3,13 +3,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "content/clock/config.h"
 #include "content/proof/testimony.h"
 #include "content/witness/witness.h"
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
-#include "lib/config/ini.h"
 #include "lib/daemon/places.h"
-#include "lib/policy/defaults.h"
 
 enum {
     LEAST_TURN_MS = 250,
@@ -22,11 +21,6 @@ enum outcome {
     OUTCOMES,
 };
 
-struct clock_config {
-    struct witness_config witness;
-    struct endpoint listen;
-};
-
 struct time_service {
     struct witness_daemon daemon; /* first, and its lock covers the answer */
     struct clock_config config;
@@ -36,20 +30,6 @@ struct time_service {
     } answer;
     uint64_t counts[OUTCOMES];
 };
-
-static bool read_config(struct clock_config *config, const char *path, struct error *error)
-{
-    static const struct setting settings[] = {
-        WITNESS_SETTINGS,
-        {"listen", value_clock_address, offsetof(struct clock_config, listen), .flags = REQUIRED},
-        {0}};
-    static const struct section_kind sections[] = {
-        {"clock", settings, .required = true},
-        {"site", witness_site_settings, site_open, .named = true, .required = true},
-        {0}};
-    *config = (struct clock_config){.witness = {.service.user = "nobody", .tpm = DEFAULT_TPM}};
-    return ini_read_file(path, sections, config, error);
-}
 
 static bool load_site(void *daemon, size_t number, struct error *error)
 {
@@ -168,8 +148,8 @@ int main(int argc, char **argv)
     static struct witness_options options;
     struct error error;
     arguments_parse(&usage, argc, argv, &options);
-    bool ok =
-        read_config(&clock.config, options.daemon.config, &error) && act(&clock, &options, &error);
+    bool ok = clock_config_read(&clock.config, options.daemon.config, &error) &&
+              act(&clock, &options, &error);
     if (witness_stop(&clock.daemon)) {
         witness_close(&clock.daemon);
         free(clock.config.witness.service.sites.items);

@@ -5,13 +5,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "filter/receiver/config.h"
 #include "filter/receiver/reply.h"
 #include "filter/stripper/attach.h"
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 #include "lib/bpf/hooks.h"
 #include "lib/capability/destination.h"
-#include "lib/config/ini.h"
 #include "lib/daemon/service.h"
 
 enum {
@@ -20,8 +20,7 @@ enum {
 };
 
 struct receiver {
-    struct service_config config; /* first, for its settings */
-    char interface_name[AS_MAX_NAME];
+    struct receiver_config config;
     struct service service;
     struct policy *policy;
     struct destination *destination;
@@ -34,26 +33,10 @@ struct receiver {
     struct error failure;
 };
 
-static bool read_config(struct receiver *receiver, const char *path, struct error *error)
-{
-    static const struct setting settings[] = {
-        {"interface", value_name, offsetof(struct receiver, interface_name), .flags = REQUIRED},
-        SERVICE_SETTINGS,
-        {0}};
-    static const struct setting site_settings[] = {SITE_POLICY, {0}};
-    static const struct section_kind sections[] = {
-        {"receiver", settings, .required = true},
-        {"site", site_settings, site_open, .named = true, .required = true},
-        {0}};
-    return ini_read_file(path, sections, receiver, error) &&
-           (receiver->config.sites.count == 1 ||
-            fail(error, "%s: a stripper serves one site, and so does its receiver", path));
-}
-
 static bool load_site(void *context, size_t number, struct error *error)
 {
     struct receiver *receiver = context;
-    const struct site_config *files = &receiver->config.sites.items[number];
+    const struct site_config *files = &receiver->config.service.sites.items[number];
     struct contents text;
     struct policy *next = site_reload_policy(files, receiver->policy, false, &text, error);
     contents_free(&text);
@@ -76,8 +59,8 @@ static void record(struct receiver *receiver, const struct as_address *sender, c
 {
     struct endpoint peer = {.address = *sender};
     journal_write(&receiver->service.journal, clock_unix_ms(),
-                  &(struct decision){receiver->config.sites.items->name, outcome, .peer = &peer,
-                                     .reason = reason});
+                  &(struct decision){receiver->config.service.sites.items->name, outcome,
+                                     .peer = &peer, .reason = reason});
     journal_flush(&receiver->service.journal);
 }
 
@@ -115,7 +98,7 @@ static void on_watch(evutil_socket_t fd, short events, void *context)
         return;
     error_set(&receiver->failure,
               "the stripper on %s was replaced or removed, so this must start again",
-              receiver->interface_name);
+              receiver->config.interface);
     event_base_loopbreak(receiver->service.loop);
 }
 
@@ -141,28 +124,28 @@ static json_t *blacklist(void *service, json_t *arguments, struct error *error)
 static bool open_ring(struct receiver *receiver, struct error *error)
 {
     hooks_quiet();
-    if (!interface_find(receiver->interface_name, &receiver->interface, error))
+    if (!interface_find(receiver->config.interface, &receiver->interface, error))
         return false;
     int fd = stripper_open_petitions(receiver->interface.index, &receiver->stripper, error);
     if (fd < 0)
-        return fail_in(error, "%s", receiver->interface_name);
+        return fail_in(error, "%s", receiver->config.interface);
     return (receiver->ring = ring_buffer__new(fd, on_petition, receiver, NULL)) ||
            fail_errno(error, "cannot read from the stripper");
 }
 
 static bool serve(struct receiver *receiver, struct error *error)
 {
-    follower_prime(&receiver->config.sites);
+    follower_prime(&receiver->config.service.sites);
     if (!service_open(&receiver->service, error) || !load_site(receiver, 0, error) ||
         !open_ring(receiver, error) || !replier_open(&receiver->replier, error) ||
-        !daemon_drop_privileges(receiver->config.user, 0, error))
+        !daemon_drop_privileges(receiver->config.service.user, 0, error))
         return false;
     receiver->destination = destination_new(random_word());
     struct event_base *loop = receiver->service.loop;
     struct event *events[] = {
         daemon_watch(loop, ring_buffer__epoll_fd(receiver->ring), on_readable, receiver),
         daemon_repeat(loop, WATCH_MS, on_watch, receiver)};
-    log_info("ready on %s", receiver->interface_name);
+    log_info("ready on %s", receiver->config.interface);
     service_run(&receiver->service);
     for (size_t i = 0; i < AS_COUNT(events); i++)
         event_free(events[i]);
@@ -172,26 +155,26 @@ static bool serve(struct receiver *receiver, struct error *error)
 
 int main(int argc, char **argv)
 {
-    static struct receiver receiver = {.config.user = "nobody"};
+    static struct receiver receiver;
     struct daemon_options options;
     struct error error;
     daemon_arguments("receiver", "Grants capabilities to a server's senders, beside the stripper.",
                      argc, argv, &options);
     receiver.service = (struct service){"receiver",
                                         ruling_names,
-                                        &receiver.config,
+                                        &receiver.config.service,
                                         load_site,
                                         report_site,
                                         &receiver,
                                         .own_command = {"blacklist", blacklist}};
-    bool ok = read_config(&receiver, options.config, &error) &&
-              (options.check
-                   ? load_site(&receiver, 0, &error) && service_checked(&receiver.config, &options)
-                   : serve(&receiver, &error));
+    bool ok = receiver_config_read(&receiver.config, options.config, &error) &&
+              (options.check ? load_site(&receiver, 0, &error) &&
+                                   service_checked(&receiver.config.service, &options)
+                             : serve(&receiver, &error));
     service_close(&receiver.service);
     ring_buffer__free(receiver.ring);
     destination_free(receiver.destination);
     policy_free(receiver.policy);
-    free(receiver.config.sites.items);
+    free(receiver.config.service.sites.items);
     return ok ? EXIT_DONE : report(&error, EXIT_UNUSABLE);
 }
