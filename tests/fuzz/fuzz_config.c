@@ -3,9 +3,13 @@
 #include <sys/stat.h>
 
 #include "agent/config.h"
+#include "agent/sendmail/config.h"
+#include "agent/smtp/config.h"
+#include "content/clock/config.h"
 #include "content/prover/config.h"
 #include "filter/box/config.h"
 #include "filter/milter/config.h"
+#include "filter/receiver/config.h"
 #include "lib/config/arguments.h"
 #include "tests/fuzz/support/fuzz.h"
 #include "verifier/ca/config.h"
@@ -13,6 +17,9 @@
 
 #define SITE    "[site a]\npolicy = p\nowner = '/o'\nurl = https://a.example/p\nrefresh = 1 min\n"
 #define SERVICE "listen = [::1]:7\ncontrol = s\naudit = a\nmetrics = 192.0.2.1\nuser = u\n"
+#define HOP                                                                                      \
+    "next-hop = smtp://[::1]:587\nstarttls = yes\nlogin = l\npassword-file = config\nca-file = " \
+    "config\nagent = s\n"
 
 enum kind {
     AGENT,
@@ -25,6 +32,10 @@ enum kind {
     ARGUMENTS, /* a line each */
     MILTER,
     PROVER,
+    CLOCK,
+    RECEIVER,
+    RELAY,
+    SENDMAIL,
     KINDS,
 };
 
@@ -47,7 +58,11 @@ static const char *const samples[KINDS] = {
     "memory = m\nmemory-size = 1 MB\nmax-age = 7 d\nauthserv-id = a.example\n" SITE,
     "[prover]\nhost = a.example, ::1\nticket-key = k\ntpm = t\nfolder = f\ngroup = g\n"
     "measurements = m\nmax-files = 1M\nmax-responses = 16\nrescan = 1 h\n"
-    "[files a]\nroot = r\nhost = A.example:8080, [::1]\npath = /a\n" SITE};
+    "[files a]\nroot = r\nhost = A.example:8080, [::1]\npath = /a\n" SITE,
+    "[clock]\n" SERVICE "tpm = t\n" SITE,
+    "[receiver]\ninterface = eth0\ncontrol = s\naudit = a\nmetrics = 192.0.2.1\nuser = u\n" SITE,
+    "[relay]\nlisten = [::1]:2525\nuser = u\n" HOP,
+    "[sendmail]\nfrom = a@example.com\n" HOP};
 
 struct options {
     char text[PATH_MAX];
@@ -83,6 +98,8 @@ void fuzz_prepare(void)
     for (int kind = 0; kind < KINDS; kind++)
         SEED(BYTES(kind), span_of_string(samples[kind]));
     SEED(BYTES(ARGUMENTS), span_of_string(ASK_FOR_COMPLETIONS "\n--flag\n--l\n"));
+    SEED(BYTES(RECEIVER), span_of_string(samples[RECEIVER]),
+         span_of_string("[site b]\npolicy = p\nowner = o\n"));
     SEED(BYTES(PLACE), span_of_string("192.0.2.1/24"));
     SEED(BYTES(PLACE), span_of_string("Example.com.:7470"));
 }
@@ -95,6 +112,10 @@ static void read_config(enum kind kind, const char *path)
     static struct box_config box;
     static struct milter_config milter;
     static struct prover_config prover;
+    static struct clock_config clock;
+    static struct receiver_config receiver;
+    static struct relay_config relay;
+    static struct sendmail_config sendmail;
     if (kind == AGENT) {
         (void)succeeds(agent_config_read(&agent, path, &error));
         agent_config_free(&agent);
@@ -110,6 +131,18 @@ static void read_config(enum kind kind, const char *path)
     } else if (kind == PROVER) {
         (void)succeeds(prover_read_config(&prover, path, &error));
         prover_free_config(&prover);
+    } else if (kind == CLOCK) {
+        (void)succeeds(clock_config_read(&clock, path, &error));
+        free(clock.witness.service.sites.items);
+    } else if (kind == RECEIVER) {
+        if (succeeds(receiver_config_read(&receiver, path, &error)))
+            require(receiver.service.sites.count == 1);
+        free(receiver.service.sites.items);
+    } else if (kind == RELAY) {
+        if (succeeds(relay_config_read(&relay, path, &error)))
+            require(address_is_loopback(&relay.listen.address) && !next_hop_is_program(&relay.hop));
+    } else if (kind == SENDMAIL) {
+        (void)succeeds(sendmail_config_read(&sendmail, path, &error));
     } else {
         if (succeeds(box_config_read(&box, path, &error)))
             require(box.setup.workers - 1 < MAX_QUEUES && box.sites.count > 0);
